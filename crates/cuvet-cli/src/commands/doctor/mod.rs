@@ -1,0 +1,12 @@
+//! `cuvet doctor`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
+    anyhow::bail!("this build has no `doctor`")
+}
+
+pub(crate) fn probe() -> anyhow::Result<u8> {
+    anyhow::bail!("this build has no probe")
+}

@@ -1,0 +1,8 @@
+//! `cuvet explain`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
+    anyhow::bail!("this build has no `explain`")
+}

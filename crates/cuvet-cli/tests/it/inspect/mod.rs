@@ -1,0 +1,1 @@
+//! `cuvet inspect`.

@@ -1,0 +1,39 @@
+//! The command, run as users run it.
+
+mod check;
+mod compile;
+mod doctor;
+mod explain;
+mod inspect;
+#[cfg(target_os = "linux")]
+mod run;
+
+use std::process::Command;
+
+/// The command, started in the repository's root.
+fn cuvet() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cuvet"));
+    command.current_dir(cuvet_testkit::repository()).env_remove("CLICOLOR_FORCE");
+    command
+}
+
+/// What a command printed, and its exit status (`None` after a signal).
+struct Outcome {
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}\n{}{}", self.stdout, self.stderr))
+    }
+}

@@ -1,0 +1,1 @@
+//! Internal to cuvet: compiles CUDA C++ and diagnoses what the compiler says.

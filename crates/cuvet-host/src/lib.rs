@@ -1,0 +1,1 @@
+//! Internal to cuvet: facts about a machine, its loader, driver and toolkits.

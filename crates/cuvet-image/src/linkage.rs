@@ -1,0 +1,1 @@
+//! What a host file imports and exports.

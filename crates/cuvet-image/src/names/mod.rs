@@ -1,0 +1,1 @@
+//! C++ names of kernels and globals.

@@ -1,0 +1,1 @@
+//! Internal to cuvet: the validation layer that stands in front of the CUDA driver.

@@ -1,0 +1,1 @@
+//! Internal to cuvet: the CUDA driver's entry points, types and result codes.

@@ -1,0 +1,72 @@
+//! Pinned packages from pip and conda, fetched once.
+
+use std::env;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{repository, succeed};
+
+/// A folder that `make` fills once for each `name` and `key`, however many processes ask at the same time.
+pub fn cached(name: &str, key: impl Hash, make: impl FnOnce(&Path)) -> PathBuf {
+    let root = env::var_os("CUVET_TEST_PACKAGES")
+        .map_or_else(|| repository().join("target/test-packages"), PathBuf::from);
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    let name = format!("{name}-{:08x}", hasher.finish() as u32);
+    let (folder, done) = (root.join(&name), root.join(format!("{name}.done")));
+    fs::create_dir_all(&root).expect("the package folder is writable");
+    let lock = File::create(root.join(format!("{name}.lock"))).expect("the package folder is writable");
+    lock.lock().expect("the package folder supports locks");
+    if !done.exists() {
+        if folder.exists() {
+            fs::remove_dir_all(&folder).expect("what an interrupted run left can be removed");
+        }
+        fs::create_dir(&folder).expect("the package folder is writable");
+        make(&folder);
+        File::create(done).expect("the package folder is writable");
+    }
+    folder
+}
+
+fn pip(verb: &str) -> Command {
+    let mut command = Command::new("python3");
+    command.args(["-m", "pip", verb, "--quiet", "--no-deps", "--no-cache-dir"]);
+    command
+}
+
+/// A `site-packages` folder that holds exactly these pinned wheels.
+pub fn pip_packages(name: &str, pins: &[&str]) -> PathBuf {
+    cached(name, pins, |folder| {
+        succeed(pip("install").args(["--no-compile", "--target"]).arg(folder).args(pins));
+    })
+}
+
+/// The wheel file of `pin`, for this machine or for a `platform` such as `win_amd64`.
+pub fn wheel(pin: &str, platform: Option<&str>) -> PathBuf {
+    let folder = cached(&pin.replace("==", "-"), platform, |folder| {
+        let mut download = pip("download");
+        download.args(["--only-binary=:all:", "--python-version", "3.11", "--dest"]).arg(folder).arg(pin);
+        succeed(download.args(platform.map(|platform| format!("--platform={platform}"))));
+    });
+    fs::read_dir(folder).into_iter().flatten().flatten().next().expect("pip saved the wheel").path()
+}
+
+/// The first of micromamba, mamba and conda that is installed.
+pub fn conda_client() -> Option<&'static str> {
+    ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find(|name| Command::new(name).arg("--version").output().is_ok())
+}
+
+/// A prefix that holds exactly these pinned packages from conda-forge. A test that calls this has `conda` in
+/// its name, so that a machine with no conda client can leave it out.
+pub fn conda_packages(name: &str, pins: &[&str]) -> PathBuf {
+    let folder = cached(name, pins, |folder| {
+        let mut create = Command::new(conda_client().expect("this test needs micromamba, mamba or conda"));
+        create.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels", "-c", "conda-forge"]);
+        succeed(create.arg("--prefix").arg(folder.join("prefix")).args(pins));
+    });
+    folder.join("prefix")
+}
