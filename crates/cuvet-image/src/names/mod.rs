@@ -1,1 +1,74 @@
-//! C++ names of kernels and globals.
+//! C++ names of kernels and globals: what a symbol says, and which symbols a typed name means.
+
+mod demangle;
+mod pattern;
+mod query;
+mod syntax;
+mod types;
+
+pub use pattern::Pattern;
+pub use query::Query;
+pub use types::{Kind, Scalar, Shape, Type};
+
+/// What a symbol is called in the source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name {
+    signature: String,
+    /// Where the parameter list starts; the whole length if there is none.
+    name_end: usize,
+    /// Whether the parameter list can be believed type by type.
+    typed: bool,
+}
+
+impl Name {
+    /// The source name of a symbol. One that is not mangled, or cannot be read, is its own name.
+    pub fn of(symbol: &str) -> Self {
+        let symbol = demangle::without_static_prefix(symbol);
+        let signature = demangle::demangle(symbol);
+        let list = signature.as_deref().and_then(syntax::last_list_start);
+        let signature = signature.unwrap_or_else(|| symbol.to_owned());
+        let typed = list.is_some() && !demangle::expands_modified_pack(symbol);
+        Self { name_end: list.unwrap_or(signature.len()), signature, typed }
+    }
+
+    /// The name of a kernel whose parameters are known from elsewhere, as in `float*, int`.
+    pub fn declared(symbol: &str, params: &str) -> Self {
+        let name = Self::of(symbol);
+        Self { signature: format!("{}({params})", name.name()), name_end: name.name_end, typed: true }
+    }
+
+    /// The name of a kernel, with the parameters that the symbol of `probe<decltype(kernel)>` spells out.
+    pub fn probed(symbol: &str, probe: &str) -> Option<Self> {
+        let probe = Self::of(probe);
+        let function = probe.name().strip_suffix('>')?.trim_end();
+        let list = &function[syntax::last_list_start(function)?..];
+        Some(Self::declared(symbol, &list[1..list.len() - 1]))
+    }
+
+    /// The qualified name with its template arguments: `myns::scale<float>`.
+    pub fn name(&self) -> &str {
+        &self.signature[..self.name_end]
+    }
+
+    /// The name and, where they are known, the parameters: `myns::scale<float>(float*, int)`.
+    pub fn signature(&self) -> &str {
+        &self.signature
+    }
+
+    /// The name without scopes and template arguments: `scale`.
+    pub fn base(&self) -> &str {
+        syntax::base(self.name())
+    }
+
+    /// The parameter types; `None` for a variable and for an `extern "C"` kernel.
+    ///
+    /// A signature is text, and exotic template arguments can mislead the split: believe the types only if
+    /// there are as many as the image has parameters.
+    pub fn params(&self) -> Option<Vec<Type>> {
+        let list = self.signature[self.name_end..].strip_prefix('(')?.strip_suffix(')')?;
+        self.typed.then(|| syntax::split(list).into_iter().map(Type::parse).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests;
