@@ -1,0 +1,165 @@
+//! The files of one process, in the order in which the loader maps them.
+
+use std::collections::{HashMap, HashSet};
+use std::iter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cuvet_image::linkage::{Linkage, Platform};
+use cuvet_rules::machine::Reason;
+
+use super::{Asker, Candidate, File, Loader};
+
+/// A file in the process.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The file, and how it was found.
+    pub found: Candidate,
+    /// Its headers; empty for a file that is no library.
+    pub linkage: Arc<Linkage>,
+    /// The index of the file that first asked for it.
+    pub parent: Option<usize>,
+    origin: PathBuf,
+}
+
+/// One file's wish for a library.
+#[derive(Debug)]
+pub struct Request {
+    /// The name asked for.
+    pub name: String,
+    /// The index of the file that asks.
+    pub asker: usize,
+    /// The index of the file that it gets.
+    pub answer: Option<usize>,
+}
+
+/// A program with its libraries.
+pub struct Process<'a> {
+    loader: &'a Loader,
+    /// The program, then the libraries in the order in which their symbols are looked up.
+    pub files: Vec<Loaded>,
+    /// Every request, in order.
+    pub requests: Vec<Request>,
+    by_name: HashMap<String, usize>,
+    /// How many of `files` have had their needs met.
+    settled: usize,
+}
+
+impl<'a> Process<'a> {
+    /// Starts the program at `path`, or loads the library there into a program that has nothing of its own.
+    pub fn start(loader: &'a Loader, path: &Path) -> Option<Self> {
+        let file = loader.source.open(path)?;
+        let linkage = file.linkage.clone()?;
+        let found = Candidate { path: path.to_owned(), reason: Reason::Named, file };
+        if linkage.program {
+            return Some(Self::new(loader, found, linkage));
+        }
+        let mut process = Self::without_program(loader, linkage.platform);
+        process.add(found, Some(0));
+        process.settle();
+        Some(process)
+    }
+
+    /// A program that needs nothing and has no run path, with what is preloaded.
+    pub fn without_program(loader: &'a Loader, platform: Platform) -> Self {
+        let linkage = Arc::new(Linkage::empty(platform, true));
+        let file = Arc::new(File { real: PathBuf::new(), linkage: Some(linkage.clone()) });
+        Self::new(loader, Candidate { path: PathBuf::new(), reason: Reason::Named, file }, linkage)
+    }
+
+    fn new(loader: &'a Loader, found: Candidate, linkage: Arc<Linkage>) -> Self {
+        // A program's `$ORIGIN` has its links followed; a library's has not.
+        let origin = folder(&found.file.real);
+        let preloads = !linkage.platform.is_windows();
+        let files = vec![Loaded { found, linkage, parent: None, origin }];
+        let mut process = Self { loader, files, requests: Vec::new(), by_name: HashMap::new(), settled: 0 };
+        let names = loader.preload.split(|c: char| c == ':' || c.is_whitespace());
+        for name in names.filter(|name| preloads && !name.is_empty()) {
+            let found = loader.search(name, &process.askers(0)).next();
+            // A preload that fails is reported and left out.
+            if let Some(found) = found.filter(|found| found.file.linkage.is_some()) {
+                let index = process.add(Candidate { reason: Reason::Preload, ..found }, Some(0));
+                process.by_name.entry(name.to_owned()).or_insert(index);
+            }
+        }
+        process.settle();
+        process
+    }
+
+    /// Opens `name` on behalf of a file, as `dlopen` does, and returns the index of the request.
+    pub fn request(&mut self, asker: usize, name: &str) -> usize {
+        let index = self.requests.len();
+        self.ask(asker, name);
+        self.settle();
+        index
+    }
+
+    /// Loads a file that the search does not reach, as a package does by its path, and lets it answer the
+    /// open requests for `name`.
+    pub fn supply(&mut self, name: &str, found: Candidate) {
+        let index = self.add(found, Some(0));
+        let key = self.key(name);
+        for request in 0..self.requests.len() {
+            if self.key(&self.requests[request].name) == key {
+                self.requests[request].answer.get_or_insert(index);
+            }
+        }
+        self.by_name.insert(key, index);
+        self.settle();
+    }
+
+    /// The copy that answers a request, then the others that its asker could have got.
+    pub fn candidates(&self, request: &Request) -> Vec<Candidate> {
+        let answer = request.answer.map(|index| self.files[index].found.clone());
+        let askers = self.askers(request.asker);
+        let mut seen = HashSet::new();
+        let all = answer.into_iter().chain(self.loader.search(&request.name, &askers));
+        all.filter(|candidate| seen.insert(candidate.file.real.clone())).collect()
+    }
+
+    /// Meets the needs of the files, breadth first.
+    fn settle(&mut self) {
+        while let Some(file) = self.files.get(self.settled) {
+            for name in &file.linkage.clone().needed {
+                self.ask(self.settled, name);
+            }
+            self.settled += 1;
+        }
+    }
+
+    fn ask(&mut self, asker: usize, name: &str) {
+        let key = self.key(name);
+        let answer = self.by_name.get(&key).copied().or_else(|| {
+            let found = self.loader.search(name, &self.askers(asker)).next()?;
+            Some(self.add(found, Some(asker)))
+        });
+        self.by_name.extend(answer.map(|index| (key, index)));
+        self.requests.push(Request { name: name.to_owned(), asker, answer });
+    }
+
+    fn add(&mut self, found: Candidate, parent: Option<usize>) -> usize {
+        if let Some(index) = self.files.iter().position(|file| file.found.file.real == found.file.real) {
+            return index;
+        }
+        let empty = || Arc::new(Linkage::empty(self.files[0].linkage.platform, false));
+        let linkage = found.file.linkage.clone().unwrap_or_else(empty);
+        if let Some(soname) = &linkage.soname {
+            self.by_name.entry(soname.clone()).or_insert(self.files.len());
+        }
+        self.files.push(Loaded { origin: folder(&found.path), found, linkage, parent });
+        self.files.len() - 1
+    }
+
+    fn askers(&self, asker: usize) -> Vec<Asker<'_>> {
+        let chain = iter::successors(Some(&self.files[asker]), |file| Some(&self.files[file.parent?]));
+        chain.map(|file| (file.origin.as_path(), &*file.linkage)).collect()
+    }
+
+    fn key(&self, name: &str) -> String {
+        if self.files[0].linkage.platform.is_windows() { name.to_ascii_lowercase() } else { name.to_owned() }
+    }
+}
+
+fn folder(path: &Path) -> PathBuf {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
+}

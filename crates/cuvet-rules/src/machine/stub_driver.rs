@@ -1,0 +1,27 @@
+use super::LibraryCopy;
+use crate::{Finding, Location};
+
+crate::rule! {
+    /// The libcuda that loads is a toolkit's stub, not the driver.
+    ///
+    /// Toolkits carry a `stubs/libcuda.so` so that programs link on machines with no driver. Each of its
+    /// functions returns error 34, `CUDA_ERROR_STUB_LIBRARY`. It is loaded when its folder is on
+    /// `LD_LIBRARY_PATH`, in a run path or in `ld.so.conf`.
+    ///
+    /// Give the folder to the linker alone, with `-L` or `LIBRARY_PATH`.
+    pub static STUB_DRIVER = Error("stub-driver");
+}
+
+/// The finding for a driver library that answered with error 34; `copy` is that library, if it is known.
+pub fn stub_driver(copy: Option<&LibraryCopy>) -> Finding {
+    let finding = STUB_DRIVER
+        .finding("the libcuda that loads is the toolkit's stub, not the driver")
+        .notes(copy.map(|copy| format!("the loader finds it {}", copy.reason)))
+        .note("the stub is for linking only: every call returns error 34, CUDA_ERROR_STUB_LIBRARY");
+    match copy {
+        Some(copy) => finding.at(Location::file(&copy.path)).help(copy.removal()),
+        None => {
+            finding.help("remove the `stubs` folder from LD_LIBRARY_PATH and from the program's run path")
+        }
+    }
+}
