@@ -1,1 +1,7 @@
-//! Internal to cuvet: what CUDA errors mean, and how to find them in a log.
+//! What CUDA's errors mean, and how to find them in a log. Nothing here reads a file or calls the driver.
+//!
+//! Internal to cuvet: this interface changes without notice.
+
+#![forbid(unsafe_code)]
+
+pub mod api;
