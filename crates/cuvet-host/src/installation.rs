@@ -35,16 +35,20 @@ pub struct Installation {
 /// Every installation that can be found, the most deliberately chosen first: `CUDA_HOME` and its like, the
 /// nvcc on `PATH`, the active Python environment, the conda prefix, `LD_LIBRARY_PATH`, the usual places.
 pub fn installations() -> Vec<Installation> {
+    installations_with(PythonEnvironment::active().as_ref())
+}
+
+pub(crate) fn installations_with(python: Option<&PythonEnvironment>) -> Vec<Installation> {
     let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(files::variable);
     let nvcc =
         files::on_path("nvcc").and_then(|nvcc| Some(files::real(&nvcc).ancestors().nth(2)?.to_owned()));
     let mut found: Vec<_> = named.chain(nvcc).filter_map(|root| Installation::at(&root)).collect();
 
-    let python = PythonEnvironment::active();
-    let sites = python.as_ref().map_or_else(|| files::folders_in("PYTHONPATH"), |p| p.site_packages.clone());
+    let sites = python.map_or_else(|| files::folders_in("PYTHONPATH"), |p| p.site_packages.clone());
     found.extend(sites.iter().flat_map(|site| Installation::in_site_packages(site)));
 
-    let conda = python.map(|python| python.prefix).filter(|prefix| prefix.join("conda-meta").is_dir());
+    let conda =
+        python.map(|python| python.prefix.clone()).filter(|prefix| prefix.join("conda-meta").is_dir());
     let mut roots: Vec<PathBuf> = conda.into_iter().chain(files::variable("CONDA_PREFIX")).collect();
     let libraries = files::folders_in("LD_LIBRARY_PATH");
     roots.extend(libraries.iter().filter_map(|folder| Some(folder.parent()?.to_owned())));

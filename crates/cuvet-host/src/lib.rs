@@ -2,12 +2,20 @@
 //!
 //! Internal to cuvet: this interface changes without notice.
 
+mod anonymous;
+mod child;
+mod compilers;
 mod files;
 mod installation;
 mod libcuda;
 pub mod loader;
+mod machine;
+pub mod probe;
 mod python;
+mod system;
 
+pub use anonymous::Identity;
 pub use installation::{Installation, installations};
 pub use libcuda::{DRIVER_LIBRARY, libcuda, real_libcuda};
+pub use machine::{driver_and_gpus, examine};
 pub use python::PythonEnvironment;

@@ -1,5 +1,6 @@
 //! Python environments, known by their layout: no interpreter is started.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::files;
@@ -55,6 +56,34 @@ impl PythonEnvironment {
             return outer.map(|outer| Self { site_packages: vec![path.clone()], ..outer });
         }
         Self::with_prefix(&path, None)
+    }
+
+    /// The installed packages that have to do with CUDA, and their versions.
+    pub(crate) fn cuda_packages(&self) -> BTreeMap<String, String> {
+        let all = self.site_packages.iter().rev().flat_map(|folder| distributions(folder));
+        all.filter(|(name, _)| concerns_cuda(name)).collect()
+    }
+
+    /// The shared libraries of those packages. Reading only these keeps a large environment quick.
+    pub fn cuda_libraries(&self) -> Vec<PathBuf> {
+        let mut folders: Vec<_> = self.site_packages.iter().flat_map(files::children).collect();
+        folders.retain(|folder| concerns_cuda(&files::name(folder).replace(['_', '.'], "-")));
+        let mut libraries = Vec::new();
+        while let Some(folder) = folders.pop() {
+            for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+                let path = entry.path();
+                let name = files::name(&path);
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    folders.extend((!["include", "__pycache__"].contains(&name)).then_some(path));
+                } else if name.contains(".so.")
+                    || [".so", ".pyd", ".dll"].iter().any(|end| name.ends_with(end))
+                {
+                    libraries.push(path);
+                }
+            }
+        }
+        libraries.sort();
+        libraries
     }
 
     fn with_prefix(prefix: &Path, interpreter: Option<&Path>) -> Option<Self> {
@@ -121,4 +150,20 @@ fn pyenv_prefix(root: &Path) -> Option<PathBuf> {
     let exact = Some(root.join("versions").join(version)).filter(|prefix| prefix.is_dir());
     let patches = files::starting_with(root.join("versions"), &format!("{version}."));
     exact.or_else(|| patches.into_iter().max_by_key(|path| files::numbers(path)))
+}
+
+/// The name and version of each package in a `site-packages` folder.
+pub(crate) fn distributions(folder: &Path) -> impl Iterator<Item = (String, String)> + use<> {
+    files::children(folder).into_iter().filter_map(|path| {
+        let (name, version) = files::name(&path).strip_suffix(".dist-info")?.split_once('-')?;
+        Some((name.to_ascii_lowercase().replace('_', "-"), version.to_owned()))
+    })
+}
+
+/// Whether a package is public and uses CUDA. Others stay out of snapshots, which people publish.
+fn concerns_cuda(name: &str) -> bool {
+    const PACKAGES: &str = "bitsandbytes ctranslate2 cuda cudf cuml cupy deepspeed faiss flash flashinfer jax \
+        jaxlib numba nvidia onnxruntime openmm paddle paddlepaddle pycuda tensorflow tensorrt torch torchaudio \
+        torchvision triton vllm warp xformers xgboost";
+    PACKAGES.split(' ').any(|package| name.split('-').next() == Some(package))
 }

@@ -1,13 +1,92 @@
 //! Rules about a machine, and about what lies between libraries.
 
+mod compat_driver;
+mod conflicting_packages;
+mod device_permissions;
+mod driver_mismatch;
+mod driver_unresponsive;
+mod facts;
+mod hidden_gpus;
+mod host_compiler_version;
+mod init_failed;
 mod libraries;
+mod no_device;
 mod no_driver;
+mod no_host_compiler;
+mod nvrtc_headers;
 mod stub_driver;
+mod toolchain_mismatch;
+mod toolkit_differs;
+mod wsl_driver;
 
+pub use facts::{Compilers, DeviceNode, Gpu, Machine, Probe, Python, System, Tool, Toolkit};
+pub use init_failed::init_failure;
 pub use libraries::{CopyKind, LibraryCopy, Reason, Resolution};
 pub use no_driver::{NO_DRIVER, no_driver};
 pub use stub_driver::{STUB_DRIVER, stub_driver};
 
-use crate::Rule;
+use crate::{Finding, Rule, Severity};
 
-pub(crate) static RULES: &[&Rule] = &[&NO_DRIVER, &STUB_DRIVER];
+pub(crate) static RULES: &[&Rule] = &[
+    &NO_DRIVER,
+    &STUB_DRIVER,
+    &compat_driver::COMPAT_DRIVER,
+    &driver_mismatch::DRIVER_MISMATCH,
+    &wsl_driver::WSL_DRIVER,
+    &no_device::NO_DEVICE,
+    &device_permissions::DEVICE_PERMISSIONS,
+    &hidden_gpus::HIDDEN_GPUS,
+    &init_failed::INIT_FAILED,
+    &driver_unresponsive::DRIVER_UNRESPONSIVE,
+    &toolchain_mismatch::TOOLCHAIN_MISMATCH,
+    &no_host_compiler::NO_HOST_COMPILER,
+    &host_compiler_version::HOST_COMPILER_VERSION,
+    &nvrtc_headers::NVRTC_HEADERS,
+    &toolkit_differs::TOOLKIT_DIFFERS,
+    &conflicting_packages::CONFLICTING_PACKAGES,
+];
+
+/// Why programs cannot reach a GPU on this machine: the closest cause, not each of its symptoms.
+pub fn judge_driver(machine: &Machine) -> Vec<Finding> {
+    let causes = [
+        no_driver::check,
+        stub_driver::check,
+        wsl_driver::check,
+        compat_driver::check,
+        driver_mismatch::check,
+        driver_mismatch::check_copies,
+        driver_unresponsive::check,
+        device_permissions::check,
+        no_device::check,
+        init_failed::check,
+    ];
+    let hidden = hidden_gpus::check(machine);
+    let mut findings = Vec::new();
+    for finding in causes.iter().filter_map(|check| check(machine)) {
+        let settled = finding.severity == Severity::Error;
+        let is_symptom = finding.rule == init_failed::INIT_FAILED.name
+            && hidden.is_some()
+            && matches!(machine.driver.init, Some(0 | 100 | 101));
+        if !is_symptom {
+            findings.push(finding);
+        }
+        if settled {
+            break;
+        }
+    }
+    findings.extend(hidden);
+    findings
+}
+
+/// Everything that is wrong with a machine, or worth knowing.
+pub fn judge(machine: &Machine) -> Vec<Finding> {
+    let mut findings = judge_driver(machine);
+    if let Some(compilers) = &machine.compilers {
+        let checks = [toolchain_mismatch::check, no_host_compiler::check, host_compiler_version::check];
+        findings.extend(checks.iter().filter_map(|check| check(compilers)));
+    }
+    findings.extend(nvrtc_headers::check(machine));
+    findings.extend(machine.python.iter().flat_map(conflicting_packages::check));
+    findings.extend(toolkit_differs::check(machine));
+    findings
+}

@@ -1,4 +1,4 @@
-use super::LibraryCopy;
+use super::{CopyKind, LibraryCopy, Machine, Resolution};
 use crate::{Finding, Location};
 
 crate::rule! {
@@ -24,4 +24,21 @@ pub fn stub_driver(copy: Option<&LibraryCopy>) -> Finding {
             finding.help("remove the `stubs` folder from LD_LIBRARY_PATH and from the program's run path")
         }
     }
+}
+
+pub(super) fn check(machine: &Machine) -> Option<Finding> {
+    let looks_like_one = machine.libcuda.loaded.as_ref().is_some_and(|copy| copy.kind == CopyKind::Stub);
+    machine
+        .driver
+        .init
+        .map_or(looks_like_one, |code| code == 34)
+        .then(|| in_front_of_driver(&machine.libcuda))
+}
+
+pub(super) fn in_front_of_driver(libcuda: &Resolution) -> Finding {
+    let driver = libcuda.shadowed.iter().find(|copy| copy.kind != CopyKind::Stub);
+    stub_driver(libcuda.loaded.as_ref()).note(match driver {
+        Some(copy) => format!("it shadows {copy}"),
+        None => "no real driver lies behind it on this machine".into(),
+    })
 }

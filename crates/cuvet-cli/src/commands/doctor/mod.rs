@@ -8,5 +8,6 @@ pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
 }
 
 pub(crate) fn probe() -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no probe")
+    cuvet_host::probe::answer(&mut std::io::stdout())?;
+    Ok(0)
 }

@@ -1,0 +1,131 @@
+//! Taking the names of users and hosts out of text that is to be shared.
+
+use std::env;
+
+use serde_json::Value;
+
+use crate::files;
+
+/// Accounts and hosts that identify nobody, and whose names are words of CUDA's own paths.
+const COMMON: [&str; 8] = ["root", "user", "nvidia", "cuda", "conda", "python", "local", "localhost"];
+
+/// What identifies the person and the machine.
+pub struct Identity {
+    home: Option<String>,
+    names: Vec<(String, &'static str)>,
+}
+
+impl Identity {
+    /// That of this process.
+    pub fn of_this_process() -> Self {
+        let variable = |name| env::var(name).ok();
+        let home = variable("HOME").or_else(|| variable("USERPROFILE"));
+        let users = ["USER", "LOGNAME", "USERNAME", "SUDO_USER"].into_iter().filter_map(variable);
+        let hosts = ["HOSTNAME", "COMPUTERNAME"].into_iter().filter_map(variable);
+        Self::new(home, users.chain(account()), hosts.chain(files::text("/proc/sys/kernel/hostname")))
+    }
+
+    fn new(
+        home: Option<String>,
+        users: impl IntoIterator<Item = String>,
+        hosts: impl IntoIterator<Item = String>,
+    ) -> Self {
+        let home =
+            home.map(|home| home.trim_end_matches(['/', '\\']).to_owned()).filter(|home| home.len() > 1);
+        let mut names: Vec<_> = users.into_iter().map(|name| (name, "<user>")).collect();
+        for host in hosts {
+            names.extend(host.split_once('.').map(|(short, _)| (short.to_owned(), "<host>")));
+            names.push((host.trim().to_owned(), "<host>"));
+        }
+        names.retain(|(name, _)| !name.is_empty() && !COMMON.contains(&name.as_str()));
+        names.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+        Self { home, names }
+    }
+
+    /// Takes it out of every string in a document.
+    pub fn remove_from(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.without(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.remove_from(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.remove_from(field)),
+            _ => {}
+        }
+    }
+
+    fn without(&self, text: &str) -> String {
+        let starts_path = |before: &str| !before.ends_with(|c: char| c.is_alphanumeric() || c == '/');
+        let text = self.home.as_ref().map_or(text.to_owned(), |home| replace(text, home, "~", starts_path));
+        // Names are looked for in paths only: a user called `driver` must not garble the messages.
+        let words = text.split_inclusive(' ').map(|word| {
+            let mut word = mask_after(word, "GPU-", "<uuid>", |c| c.is_ascii_hexdigit() || c == '-');
+            word = mask_after(&word, "MIG-", "<uuid>", |c| c.is_ascii_hexdigit() || c == '-');
+            if word.contains(['/', '\\']) {
+                for (name, mask) in &self.names {
+                    word = replace(&word, name, mask, |before| !before.ends_with(char::is_alphabetic));
+                }
+                for homes in ["/home/", "/Users/", "\\Users\\"] {
+                    word = mask_after(&word, homes, "<user>", |c| c.is_alphanumeric() || "._-@".contains(c));
+                }
+            }
+            word
+        });
+        words.collect()
+    }
+}
+
+/// The name in the password file, for a process that was started without the usual variables.
+fn account() -> Option<String> {
+    let status = files::text("/proc/self/status")?;
+    let id = files::number_after(status.as_bytes(), "Uid:")?;
+    let accounts = files::text("/etc/passwd")?;
+    let line = accounts.lines().find(|line| line.split(':').nth(2) == Some(id))?;
+    line.split(':').next().map(str::to_owned)
+}
+
+/// Replaces `name`, in any letter case, where no letter follows it and `may_follow` accepts what precedes it.
+fn replace(text: &str, name: &str, mask: &str, may_follow: impl Fn(&str) -> bool) -> String {
+    let (mut result, mut done) = (String::new(), 0);
+    for (start, _) in text.to_ascii_lowercase().match_indices(&name.to_ascii_lowercase()) {
+        let end = start + name.len();
+        if may_follow(&text[..start]) && !text[end..].starts_with(char::is_alphabetic) {
+            result.extend([&text[done..start], mask]);
+            done = end;
+        }
+    }
+    result + &text[done..]
+}
+
+/// Replaces the run of `part` characters after each `marker`.
+fn mask_after(text: &str, marker: &str, mask: &str, part: impl Fn(char) -> bool) -> String {
+    let mut pieces = text.split(marker);
+    let mut result = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(&part);
+        result.extend([marker, if rest.len() < piece.len() { mask } else { "" }, rest]);
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_leave_paths_and_everything_else_stays() {
+        let users = ["mark".to_owned(), "nvidia".to_owned()];
+        let identity = Identity::new(Some("/data/m s/".into()), users, ["node7.lab.example\n".to_owned()]);
+        for (text, expected) in [
+            ("remove /data/m s/lib from it", "remove ~/lib from it"),
+            (
+                "/scratch/Mark/benchmark:/mnt/node7/mark_env",
+                "/scratch/<user>/benchmark:/mnt/<host>/<user>_env",
+            ),
+            ("/net/node7.lab.example/lib", "/net/<host>/lib"),
+            ("/home/other/lib:/mnt/c/Users/A.B/x", "/home/<user>/lib:/mnt/c/Users/<user>/x"),
+            ("GPU-8932f937-d72c,1", "GPU-<uuid>,1"),
+            ("mark /usr/local/nvidia/lib", "mark /usr/local/nvidia/lib"),
+        ] {
+            assert_eq!(identity.without(text), expected);
+        }
+    }
+}
