@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod binary;
+pub mod compat;
 pub mod compile;
 mod finding;
 pub mod history;

@@ -1,9 +1,43 @@
 //! Rules about device code in files: whether it loads on a GPU and driver.
 
+mod alternative_build;
+mod compiled_at_start_up;
+mod cubin_too_new;
+mod no_device_code;
+mod no_kernel_image;
+mod not_an_image;
+mod other_gpu_modules;
+mod ptx_too_new;
+mod report;
+mod runtime_too_new;
+mod unknown_verdict;
 mod unreadable_file;
+mod unsupported_compression;
+mod unsupported_gpu;
 
+pub use alternative_build::{alternative_builds, loose_images};
+pub use no_device_code::no_device_code;
+pub use no_kernel_image::{NO_KERNEL_IMAGE, build_settings};
+pub use not_an_image::not_an_image;
+pub use report::{Detail, findings, load_failure, module_failure};
+pub use runtime_too_new::{RUNTIME_TOO_NEW, runtime_too_new};
 pub use unreadable_file::{UNREADABLE_FILE, unreadable_file};
+pub use unsupported_gpu::unsupported_gpu;
 
 use crate::Rule;
 
-pub(crate) static RULES: &[&Rule] = &[&UNREADABLE_FILE];
+pub(crate) static RULES: &[&Rule] = &[
+    &NO_KERNEL_IMAGE,
+    &ptx_too_new::PTX_TOO_NEW,
+    &cubin_too_new::CUBIN_TOO_NEW,
+    &RUNTIME_TOO_NEW,
+    &unsupported_compression::UNSUPPORTED_COMPRESSION,
+    &unsupported_gpu::UNSUPPORTED_GPU,
+    &not_an_image::NOT_AN_IMAGE,
+    &compiled_at_start_up::COMPILED_AT_START_UP,
+    &other_gpu_modules::OTHER_GPU_MODULES,
+    &alternative_build::ALTERNATIVE_BUILD,
+    &unknown_verdict::UNKNOWN_VERDICT,
+    &no_device_code::NO_DEVICE_CODE,
+    &UNREADABLE_FILE,
+];

@@ -1,0 +1,21 @@
+use crate::{Finding, Location};
+
+crate::rule! {
+    /// The file holds no device code that could load as it is.
+    ///
+    /// It may be host code alone, leave the kernels to a library that it links, or compile them at run time.
+    /// Objects built with `-rdc` or `-dlto` hold device code that runs only after a device link.
+    ///
+    /// Check the linked program, or the libraries that it uses.
+    pub(super) static NO_DEVICE_CODE = Note("no-device-code");
+}
+
+/// For a path with no modules, or with `unlinked` ones alone.
+pub fn no_device_code(path: &str, unlinked: bool) -> Finding {
+    let message = if unlinked {
+        "the device code is relocatable, and runs only after a device link"
+    } else {
+        "there is no device code here"
+    };
+    NO_DEVICE_CODE.finding(message).at(Location::file(path))
+}

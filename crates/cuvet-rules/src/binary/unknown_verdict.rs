@@ -1,0 +1,16 @@
+use crate::Finding;
+use crate::compat::Target;
+
+crate::rule! {
+    /// cuvet cannot tell whether the code loads.
+    ///
+    /// The GPU, the driver or the kind of image is newer than cuvet's tables, or NVIDIA does not document what the
+    /// driver does in this case. The message says which. Nothing is known to be wrong.
+    ///
+    /// Running the program under `cuvet run` on the target settles it.
+    pub(super) static UNKNOWN_VERDICT = Note("unknown-verdict");
+}
+
+pub(super) fn unknown_verdict(target: &Target, reason: &str) -> Finding {
+    UNKNOWN_VERDICT.finding(format!("cuvet cannot tell whether this runs on {target}: {reason}"))
+}
