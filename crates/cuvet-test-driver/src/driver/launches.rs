@@ -1,0 +1,106 @@
+//! Launches: checked as the driver checks them, then not run.
+
+use super::contexts::{Life, current};
+use super::devices::{MAX_BLOCK, MAX_GRID};
+use super::modules::Function;
+use super::*;
+
+/// A launch's arguments, in either form that the driver takes.
+#[derive(Clone, Copy)]
+pub(super) enum Arguments {
+    Each(*mut *mut c_void),
+    Packed(*const u8, usize),
+}
+
+impl Arguments {
+    pub(super) unsafe fn new(function: &Function, each: *mut *mut c_void, mut extra: *mut *mut c_void) -> Outcome<Self> {
+        if extra.is_null() {
+            return valid(!each.is_null() || function.params.is_empty()).map(|()| Self::Each(each));
+        }
+        valid(each.is_null())?;
+        let (mut buffer, mut size) = (std::ptr::null(), 0);
+        while *extra != CU_LAUNCH_PARAM_END {
+            match *extra {
+                CU_LAUNCH_PARAM_BUFFER_POINTER => buffer = (*extra.add(1)).cast(),
+                CU_LAUNCH_PARAM_BUFFER_SIZE => size = *(*extra.add(1)).cast(),
+                _ => return Err(CUresult::INVALID_VALUE),
+            }
+            extra = extra.add(2);
+        }
+        require(size <= function.argument_bytes(), CUresult::LAUNCH_OUT_OF_RESOURCES)?;
+        Ok(Self::Packed(buffer, size))
+    }
+
+    /// Where the value of parameter `index` lies, unless the buffer ends before it.
+    pub(super) unsafe fn get(self, function: &Function, index: usize) -> Option<*const u8> {
+        let param = &function.params[index];
+        match self {
+            Self::Each(each) => Some((*each.add(index)).cast()),
+            Self::Packed(buffer, size) => (param.offset + param.size <= size).then(|| buffer.add(param.offset)),
+        }
+    }
+}
+
+/// Stands for running the kernel: marks the context if the arguments would make it fault.
+pub(super) unsafe fn run(life: &Life, function: &Function, arguments: Arguments) {
+    for (index, param) in function.params.iter().enumerate().filter(|(_, param)| param.size == 8) {
+        let Some(value) = arguments.get(function, index) else { continue };
+        let value = value.cast::<u64>().read_unaligned();
+        let reachable = || value == 0 || life.heap.spans(value) || memory::find(value).is_some();
+        if value == crate::FAULT || param.pointer && !reachable() {
+            life.faulted.store(true, Relaxed);
+        }
+    }
+}
+
+unsafe fn check_shape(function: &Function, grid: [u32; 3], block: [u32; 3], shared: u32) -> Outcome {
+    let fits = |size: [u32; 3], limit: [u32; 3]| (0..3).all(|axis| (1..=limit[axis]).contains(&size[axis]));
+    let reason = if !fits(grid, MAX_GRID) {
+        "the grid's dimensions are out of range"
+    } else if !fits(block, MAX_BLOCK) || block[0] * block[1] * block[2] > function.max_threads {
+        "the block's dimensions are out of range"
+    } else if shared > function.max_dynamic_shared.load(Relaxed) {
+        "the dynamic shared memory is over the function's limit"
+    } else {
+        return Ok(());
+    };
+    Err(lookup::log(CUresult::INVALID_VALUE, reason))
+}
+
+unsafe fn launch(function: CUfunction, grid: [u32; 3], block: [u32; 3], shared: u32, stream: CUstream, each: *mut *mut c_void, extra: *mut *mut c_void) -> Outcome {
+    let life = current()?;
+    let function = modules::function(function.0)?;
+    require(function.life.is_none_or(|owner| std::ptr::eq(owner, life)), CUresult::INVALID_HANDLE)?;
+    let stream = streams::unchecked(stream);
+    if let Some(stream) = stream {
+        if stream.ended.get() {
+            // The real driver reads the freed stream, and crashes.
+            libc::signal(libc::SIGSEGV, libc::SIG_DFL);
+            libc::raise(libc::SIGSEGV);
+        }
+        stream.life.check_current()?;
+    }
+    check_shape(function, grid, block, shared)?;
+    let arguments = Arguments::new(function, each, extra)?;
+    match stream.map_or(Ok(None), |stream| stream.capture())? {
+        Some(graph) => drop(graph.add_kernel(function, arguments)),
+        None => run(life, function, arguments),
+    }
+    Ok(())
+}
+
+forward! {
+    cuLaunchKernel(
+        function: CUfunction, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: CUstream,
+        each: *mut *mut c_void, extra: *mut *mut c_void
+    ) => launch(function, [gx, gy, gz], [bx, by, bz], shared, stream, each, extra);
+    cuLaunchCooperativeKernel(
+        function: CUfunction, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: CUstream,
+        each: *mut *mut c_void
+    ) => launch(function, [gx, gy, gz], [bx, by, bz], shared, stream, each, std::ptr::null_mut());
+    cuLaunchKernelEx(config: *const CUlaunchConfig, function: CUfunction, each: *mut *mut c_void, extra: *mut *mut c_void) => {
+        let it = config.as_ref().ok_or(CUresult::INVALID_VALUE)?;
+        let (grid, block) = ([it.gridDimX, it.gridDimY, it.gridDimZ], [it.blockDimX, it.blockDimY, it.blockDimZ]);
+        launch(function, grid, block, it.sharedMemBytes, it.hStream, each, extra)
+    };
+}

@@ -1,0 +1,28 @@
+//! A small libcuda for tests. Never shipped.
+//!
+//! Take this crate as a dev-dependency, and put [`folder()`] or [`Machine::folder`] on a child's
+//! `LD_LIBRARY_PATH`, or load [`Machine::library`] by its path. Each machine is a file of its own, so one process
+//! can hold several.
+//!
+//! It keeps handles and memory, reads real images, and answers mistakes as driver 580 does. Where it differs:
+//!
+//! - Kernels do not run. A launch *faults*, making its context return error 700 from the next synchronisation on,
+//!   if a pointer argument is neither null nor memory that the GPU could reach, or an 8-byte argument is [`FAULT`].
+//! - Copies and memsets happen at once, even during a capture. Globals start as zeros.
+//! - Export tables are empty, so NVIDIA's runtime does not start on it.
+//! - Entry points that it does not model return error 801.
+//!
+//! Launches and queries take no lock, so that it can be the floor in benchmarks.
+
+#![cfg(target_os = "linux")]
+
+mod driver;
+mod machine;
+
+pub use machine::{Machine, folder};
+
+/// As an 8-byte kernel argument, makes the launch fault.
+pub const FAULT: u64 = 1 << 34;
+
+/// The bytes of memory that each device has.
+pub const TOTAL_MEMORY: usize = 8 << 30;
