@@ -8,6 +8,7 @@
 //!
 //! - Kernels do not run. A launch *faults*, making its context return error 700 from the next synchronisation on,
 //!   if a pointer argument is neither null nor memory that the GPU could reach, or an 8-byte argument is [`FAULT`].
+//!   An argument of an `extern "C"` kernel counts as a pointer if it looks like an address.
 //! - Copies and memsets happen at once, even during a capture. Globals start as zeros.
 //! - Export tables are empty, so NVIDIA's runtime does not start on it.
 //! - Entry points that it does not model return error 801.

@@ -162,7 +162,11 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) unsafe fn cuDevicePrimaryCtxGetState(device: CUdevice, flags: *mut u32, active: *mut i32) -> Outcome {
+    pub(super) unsafe fn cuDevicePrimaryCtxGetState(
+        device: CUdevice,
+        flags: *mut u32,
+        active: *mut i32,
+    ) -> Outcome {
         put(active, primary(device)?.0.life().is_ok().into())?;
         put(flags, 0)
     }

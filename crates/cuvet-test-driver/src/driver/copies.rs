@@ -78,7 +78,14 @@ unsafe fn copy_2d(shape: *const CUDA_MEMCPY2D, stream: Option<CUstream>) -> Outc
     copy_3d(&deep, stream)
 }
 
-unsafe fn set<T: Copy>(to: u64, pitch: usize, value: T, width: usize, height: usize, stream: CUstream) -> Outcome {
+unsafe fn set<T: Copy>(
+    to: u64,
+    pitch: usize,
+    value: T,
+    width: usize,
+    height: usize,
+    stream: CUstream,
+) -> Outcome {
     begin(Some(stream))?;
     valid(to.is_multiple_of(size_of::<T>() as u64))?;
     for row in (0..height).rev().filter(|_| width > 0) {

@@ -54,12 +54,22 @@ unsafe fn kernel_of(params: *const CUDA_KERNEL_NODE_PARAMS) -> Outcome<(&'static
 }
 
 impl Driver {
-    pub(super) unsafe fn cuGraphAddKernelNode_v2(out: *mut CUgraphNode, to: CUgraph, _after: *const CUgraphNode, _count: usize, params: *const CUDA_KERNEL_NODE_PARAMS) -> Outcome {
+    pub(super) unsafe fn cuGraphAddKernelNode_v2(
+        out: *mut CUgraphNode,
+        to: CUgraph,
+        _after: *const CUgraphNode,
+        _count: usize,
+        params: *const CUDA_KERNEL_NODE_PARAMS,
+    ) -> Outcome {
         let (function, arguments) = kernel_of(params)?;
         put(out, graph(to.0)?.add_kernel(function, arguments))
     }
 
-    pub(super) unsafe fn cuGraphExecKernelNodeSetParams_v2(executable: CUgraphExec, handle: CUgraphNode, params: *const CUDA_KERNEL_NODE_PARAMS) -> Outcome {
+    pub(super) unsafe fn cuGraphExecKernelNodeSetParams_v2(
+        executable: CUgraphExec,
+        handle: CUgraphNode,
+        params: *const CUDA_KERNEL_NODE_PARAMS,
+    ) -> Outcome {
         let (function, arguments) = kernel_of(params)?;
         let mut nodes = lock(&graph(executable.0)?.nodes);
         let node = nodes.iter_mut().find(|node| node.handle == handle).ok_or(CUresult::INVALID_VALUE)?;
@@ -67,7 +77,11 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) unsafe fn cuGraphExecUpdate_v2(executable: CUgraphExec, from: CUgraph, _result: *mut c_void) -> Outcome {
+    pub(super) unsafe fn cuGraphExecUpdate_v2(
+        executable: CUgraphExec,
+        from: CUgraph,
+        _result: *mut c_void,
+    ) -> Outcome {
         let nodes = lock(&graph(from.0)?.nodes).clone();
         *lock(&graph(executable.0)?.nodes) = nodes;
         Ok(())
@@ -76,7 +90,11 @@ impl Driver {
     pub(super) unsafe fn cuGraphLaunch(executable: CUgraphExec, stream: CUstream) -> Outcome {
         let (_, life) = streams::find(stream)?;
         for node in lock(&graph(executable.0)?.nodes).iter() {
-            launches::run(life, node.function, Arguments::Packed(node.arguments.as_ptr(), node.arguments.len()));
+            launches::run(
+                life,
+                node.function,
+                Arguments::Packed(node.arguments.as_ptr(), node.arguments.len()),
+            );
         }
         Ok(())
     }

@@ -4,31 +4,33 @@ use cuvet_image::{Image, Kind, Length, Suffix, Symbols, Version, image_length, s
 
 use super::*;
 
-/// What the runtime passes in place of a fatbin: this magic, a version, and the fatbin's address.
-const WRAPPER_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
-
 /// Why an image does not load: the code, and the JIT's log.
 pub(super) type Refusal = (CUresult, String);
 
 /// The bytes of an image known only by its address.
 pub(super) unsafe fn at(address: *const c_void) -> Outcome<&'static [u8]> {
     valid(!address.is_null())?;
-    if libc::strncmp(address.cast(), WRAPPER_MAGIC.as_ptr().cast(), 4) == 0 {
-        return at(*address.cast::<*const c_void>().add(1));
-    }
     let mut known = 0;
     loop {
         match image_length(std::slice::from_raw_parts(address.cast(), known)) {
-            Length::Need(more) => known = more,
-            Length::Exactly(length) => return Ok(std::slice::from_raw_parts(address.cast(), length)),
-            _ => return Ok(CStr::from_ptr(address.cast()).to_bytes()),
+            Length::AtLeast(more) => known = more as usize,
+            Length::Known(length) => return Ok(std::slice::from_raw_parts(address.cast(), length as usize)),
+            Length::Wrapped(fatbin) => return at(fatbin as _),
+            Length::Text => return Ok(CStr::from_ptr(address.cast()).to_bytes()),
         }
     }
 }
 
 fn newest_ptx() -> Version {
-    let (major, minor) = ((MACHINE.version / 1000) as u16, (MACHINE.version % 1000 / 10) as u16);
-    Version::new(major - 4, minor.min(if major == 12 { 8 } else { minor }))
+    let Version { major, minor } = Version::from_cuda_number(MACHINE.version);
+    Version::new(
+        major - 4,
+        match (major, minor) {
+            (12, 6) => 5,
+            (12, 9) => 8,
+            _ => minor,
+        },
+    )
 }
 
 fn suits(image: &Image<'_>, gpu: u16) -> bool {
@@ -57,9 +59,10 @@ pub(super) fn load(bytes: &[u8], gpu: u32) -> Result<Symbols, Refusal> {
         });
     };
     match image.ptx_version.filter(|version| image.kind == Kind::Ptx && *version > newest_ptx()) {
-        Some(version) => {
-            Err((CUresult::UNSUPPORTED_PTX_VERSION, format!("ptxas fatal   : Unsupported .version {version}")))
-        }
+        Some(version) => Err((
+            CUresult::UNSUPPORTED_PTX_VERSION,
+            format!("ptxas fatal   : Unsupported .version {version}"),
+        )),
         None => image.symbols().or(Err(refuse(CUresult::INVALID_IMAGE))),
     }
 }

@@ -13,7 +13,11 @@ pub(super) enum Arguments {
 }
 
 impl Arguments {
-    pub(super) unsafe fn new(function: &Function, each: *mut *mut c_void, mut extra: *mut *mut c_void) -> Outcome<Self> {
+    pub(super) unsafe fn new(
+        function: &Function,
+        each: *mut *mut c_void,
+        mut extra: *mut *mut c_void,
+    ) -> Outcome<Self> {
         if extra.is_null() {
             return valid(!each.is_null() || function.params.is_empty()).map(|()| Self::Each(each));
         }
@@ -36,7 +40,9 @@ impl Arguments {
         let param = &function.params[index];
         match self {
             Self::Each(each) => Some((*each.add(index)).cast()),
-            Self::Packed(buffer, size) => (param.offset + param.size <= size).then(|| buffer.add(param.offset)),
+            Self::Packed(buffer, size) => {
+                (param.offset + param.size <= size).then(|| buffer.add(param.offset))
+            }
         }
     }
 }
@@ -47,7 +53,8 @@ pub(super) unsafe fn run(life: &Life, function: &Function, arguments: Arguments)
         let Some(value) = arguments.get(function, index) else { continue };
         let value = value.cast::<u64>().read_unaligned();
         let reachable = || value == 0 || life.heap.spans(value) || memory::find(value).is_some();
-        if value == crate::FAULT || param.pointer && !reachable() {
+        let pointer = param.pointer.unwrap_or((1 << 40..1 << 47).contains(&value));
+        if value == crate::FAULT || pointer && !reachable() {
             life.faulted.store(true, Relaxed);
         }
     }
@@ -67,7 +74,15 @@ unsafe fn check_shape(function: &Function, grid: [u32; 3], block: [u32; 3], shar
     Err(lookup::log(CUresult::INVALID_VALUE, reason))
 }
 
-unsafe fn launch(function: CUfunction, grid: [u32; 3], block: [u32; 3], shared: u32, stream: CUstream, each: *mut *mut c_void, extra: *mut *mut c_void) -> Outcome {
+unsafe fn launch(
+    function: CUfunction,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared: u32,
+    stream: CUstream,
+    each: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> Outcome {
     let life = current()?;
     let function = modules::function(function.0)?;
     require(function.life.is_none_or(|owner| std::ptr::eq(owner, life)), CUresult::INVALID_HANDLE)?;

@@ -47,12 +47,23 @@ impl Driver {
         valid(index.is_some())
     }
 
-    pub(super) unsafe fn cuGetProcAddress(symbol: *const c_char, out: *mut *mut c_void, version: i32, flags: u64) -> Outcome {
+    pub(super) unsafe fn cuGetProcAddress(
+        symbol: *const c_char,
+        out: *mut *mut c_void,
+        version: i32,
+        flags: u64,
+    ) -> Outcome {
         Self::cuGetProcAddress_v2(symbol, out, version, flags, std::ptr::null_mut())?;
         require(!(*out).is_null(), CUresult::NOT_FOUND)
     }
 
-    pub(super) unsafe fn cuGetProcAddress_v2(symbol: *const c_char, out: *mut *mut c_void, version: i32, flags: u64, status: *mut u32) -> Outcome {
+    pub(super) unsafe fn cuGetProcAddress_v2(
+        symbol: *const c_char,
+        out: *mut *mut c_void,
+        version: i32,
+        flags: u64,
+        status: *mut u32,
+    ) -> Outcome {
         valid(!symbol.is_null() && version <= MACHINE.version as i32)?;
         let found = find(symbol, version, flags);
         put(out, found.unwrap_or_default())?;
@@ -65,7 +76,11 @@ impl Driver {
         put(out, TABLE.as_ptr().cast())
     }
 
-    pub(super) unsafe fn cuLogsRegisterCallback(callback: CUlogsCallback, data: *mut c_void, out: *mut CUlogsCallbackHandle) -> Outcome {
+    pub(super) unsafe fn cuLogsRegisterCallback(
+        callback: CUlogsCallback,
+        data: *mut c_void,
+        out: *mut CUlogsCallbackHandle,
+    ) -> Outcome {
         let listener = CUlogsCallbackHandle(next_id() as usize);
         lock(&LISTENERS).push((listener, callback, data as usize));
         offer(out, listener)

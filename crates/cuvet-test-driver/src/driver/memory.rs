@@ -116,15 +116,20 @@ pub(super) unsafe fn free(address: u64, kinds: &[Kind]) -> Outcome {
 unsafe fn release(allocation: &Allocation) {
     match allocation.kind {
         Kind::Device | Kind::Global => allocation.life.heap.give_back(allocation.base, allocation.size),
-        Kind::Managed | Kind::Pinned | Kind::Mapped => drop(libc::munmap(allocation.bytes as _, allocation.size)),
+        Kind::Managed | Kind::Pinned | Kind::Mapped => {
+            libc::munmap(allocation.bytes as _, allocation.size);
+        }
         Kind::Registered => {}
     }
 }
 
 pub(super) unsafe fn free_all_of(life: &Life) {
     let mut allocations = lock(&ALLOCATIONS);
-    let dies = |allocation: &Allocation| std::ptr::eq(allocation.life, life) && allocation.kind != Kind::Mapped;
-    allocations.extract_if(.., |_, allocation| dies(allocation)).for_each(|(_, allocation)| release(&allocation));
+    let dies =
+        |allocation: &Allocation| std::ptr::eq(allocation.life, life) && allocation.kind != Kind::Mapped;
+    allocations
+        .extract_if(.., |_, allocation| dies(allocation))
+        .for_each(|(_, allocation)| release(&allocation));
     libc::madvise(life.heap.bytes as _, TOTAL_MEMORY, libc::MADV_DONTNEED);
 }
 
@@ -134,8 +139,12 @@ unsafe fn attribute(out: *mut c_void, attribute: u32, address: u64) -> Outcome {
     let wide = |read: &dyn Fn(Allocation) -> u64| put(out.cast(), found.map_or(0, read));
     let narrow = |read: &dyn Fn(Allocation) -> u32| put(out.cast(), found.map_or(0, read));
     match attribute {
-        CU_POINTER_ATTRIBUTE_CONTEXT => wide(&|it| if it.kind == Kind::Mapped { 0 } else { it.life.context.0 as u64 }),
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE => narrow(&|it| if on_host(it) { CU_MEMORYTYPE_HOST } else { CU_MEMORYTYPE_DEVICE }),
+        CU_POINTER_ATTRIBUTE_CONTEXT => {
+            wide(&|it| if it.kind == Kind::Mapped { 0 } else { it.life.context.0 as u64 })
+        }
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE => {
+            narrow(&|it| if on_host(it) { CU_MEMORYTYPE_HOST } else { CU_MEMORYTYPE_DEVICE })
+        }
         CU_POINTER_ATTRIBUTE_DEVICE_POINTER => wide(&|_| address),
         CU_POINTER_ATTRIBUTE_HOST_POINTER => wide(&|it| if it.base == it.bytes { address } else { 0 }),
         CU_POINTER_ATTRIBUTE_BUFFER_ID => wide(&|it| it.id),
@@ -153,7 +162,13 @@ impl Driver {
         put(out, allocate(Kind::Device, size)?)
     }
 
-    pub(super) unsafe fn cuMemAllocPitch_v2(out: *mut CUdeviceptr, pitch: *mut usize, width: usize, height: usize, _element: u32) -> Outcome {
+    pub(super) unsafe fn cuMemAllocPitch_v2(
+        out: *mut CUdeviceptr,
+        pitch: *mut usize,
+        width: usize,
+        height: usize,
+        _element: u32,
+    ) -> Outcome {
         put(pitch, width.next_multiple_of(ALIGNMENT))?;
         Self::cuMemAlloc_v2(out, (*pitch).saturating_mul(height))
     }
@@ -172,7 +187,11 @@ impl Driver {
         offer(total, TOTAL_MEMORY)
     }
 
-    pub(super) unsafe fn cuMemGetAddressRange_v2(base: *mut CUdeviceptr, size: *mut usize, address: CUdeviceptr) -> Outcome {
+    pub(super) unsafe fn cuMemGetAddressRange_v2(
+        base: *mut CUdeviceptr,
+        size: *mut usize,
+        address: CUdeviceptr,
+    ) -> Outcome {
         current()?;
         let allocation = find(address).ok_or(CUresult::NOT_FOUND)?;
         offer(base, allocation.base)?;
@@ -188,7 +207,13 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) unsafe fn cuMemMap(address: CUdeviceptr, size: usize, _offset: usize, _handle: u64, _flags: u64) -> Outcome {
+    pub(super) unsafe fn cuMemMap(
+        address: CUdeviceptr,
+        size: usize,
+        _offset: usize,
+        _handle: u64,
+        _flags: u64,
+    ) -> Outcome {
         valid(size.is_multiple_of(GRANULARITY) && find(address).is_none())?;
         record(current()?, Kind::Mapped, address, size, map_writable(size)?);
         Ok(())
@@ -204,7 +229,12 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) unsafe fn cuPointerGetAttributes(count: u32, attributes: *mut u32, outs: *mut *mut c_void, address: CUdeviceptr) -> Outcome {
+    pub(super) unsafe fn cuPointerGetAttributes(
+        count: u32,
+        attributes: *mut u32,
+        outs: *mut *mut c_void,
+        address: CUdeviceptr,
+    ) -> Outcome {
         (0..count as usize).try_for_each(|index| attribute(*outs.add(index), *attributes.add(index), address))
     }
 }

@@ -15,7 +15,8 @@ use super::*;
 pub(super) struct Param {
     pub offset: usize,
     pub size: usize,
-    pub pointer: bool,
+    /// Unknown for an `extern "C"` kernel.
+    pub pointer: Option<bool>,
 }
 
 /// What a `CUfunction` points to, or with no life, a `CUkernel`.
@@ -49,7 +50,7 @@ impl Function {
         let params = kernel.params.iter().enumerate().map(|(index, param)| Param {
             offset: param.offset as usize,
             size: param.size as usize,
-            pointer: param.pointer || types.get(index).is_some_and(|it| matches!(it.shape, Shape::Pointer(_))),
+            pointer: types.get(index).map(|it| matches!(it.shape, Shape::Pointer(_))),
         });
         let shared = kernel.shared_memory.unwrap_or(0) as u32;
         Self {
@@ -97,7 +98,8 @@ impl Module {
 
     unsafe fn global(&self, name: *const c_char, address: *mut CUdeviceptr, size: *mut usize) -> Outcome {
         let name = CStr::from_ptr(name).to_string_lossy();
-        let index = self.symbols.globals.iter().position(|it| it.symbol == name).ok_or(CUresult::NOT_FOUND)?;
+        let index =
+            self.symbols.globals.iter().position(|it| it.symbol == name).ok_or(CUresult::NOT_FOUND)?;
         offer(address, self.globals[index])?;
         offer(size, self.symbols.globals[index].size as usize)
     }
@@ -145,7 +147,8 @@ const NO_OPTIONS: Options = (0, std::ptr::null_mut(), std::ptr::null_mut());
 unsafe fn load(bytes: &[u8], life: Option<&'static Life>, (count, keys, values): Options) -> Outcome<usize> {
     let gpu = devices::arch(life.or(current().ok()).map_or(0, |life| life.device))?;
     let symbols = images::load(bytes, gpu).map_err(|(code, log)| {
-        let value = |key| (0..count as usize).find(|&index| *keys.add(index) == key).map(|index| *values.add(index));
+        let value =
+            |key| (0..count as usize).find(|&index| *keys.add(index) == key).map(|index| *values.add(index));
         match (value(CU_JIT_ERROR_LOG_BUFFER), value(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)) {
             (Some(buffer), Some(size)) => put_text(buffer.cast(), size as usize, &log).err().unwrap_or(code),
             _ => code,
@@ -177,13 +180,22 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) unsafe fn cuFuncGetParamInfo(handle: CUfunction, index: usize, offset: *mut usize, size: *mut usize) -> Outcome {
+    pub(super) unsafe fn cuFuncGetParamInfo(
+        handle: CUfunction,
+        index: usize,
+        offset: *mut usize,
+        size: *mut usize,
+    ) -> Outcome {
         let param = function(handle.0)?.params.get(index).ok_or(CUresult::INVALID_VALUE)?;
         put(offset, param.offset)?;
         offer(size, param.size)
     }
 
-    pub(super) unsafe fn cuModuleEnumerateFunctions(out: *mut CUfunction, count: u32, from: CUmodule) -> Outcome {
+    pub(super) unsafe fn cuModuleEnumerateFunctions(
+        out: *mut CUfunction,
+        count: u32,
+        from: CUmodule,
+    ) -> Outcome {
         let mut functions = module(from.0)?.functions().iter().take(count as usize).enumerate();
         functions.try_for_each(|(index, function)| put(out.add(index), CUfunction(handle(function))))
     }

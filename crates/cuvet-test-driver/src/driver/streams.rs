@@ -52,7 +52,8 @@ impl Stream {
 pub(super) unsafe fn forbid_during_capture() -> Outcome {
     let captures = lock(&CAPTURES);
     let forbids = |thread: Option<_>| {
-        MODE.get() != CU_STREAM_CAPTURE_MODE_RELAXED && thread.is_none_or(|thread| thread == libc::pthread_self())
+        MODE.get() != CU_STREAM_CAPTURE_MODE_RELAXED
+            && thread.is_none_or(|thread| thread == libc::pthread_self())
     };
     captures.iter().find(|(_, thread)| forbids(*thread)).map_or(Ok(()), |(stream, _)| stream.break_capture())
 }
@@ -79,7 +80,8 @@ unsafe fn event(event: CUevent) -> Outcome<&'static Event> {
 impl Driver {
     pub(super) unsafe fn cuStreamCreate(out: *mut CUstream, flags: u32) -> Outcome {
         let life = current()?;
-        let stream = Stream { life, ended: Ended::default(), id: next_id(), flags, status: 0.into(), graph: 0.into() };
+        let stream =
+            Stream { life, ended: Ended::default(), id: next_id(), flags, status: 0.into(), graph: 0.into() };
         put(out, CUstream(handle(leak(stream))))
     }
 
@@ -111,7 +113,14 @@ impl Driver {
         offer(out, CUgraph(handle(graph?.ok_or(CUresult::ILLEGAL_STATE)?)))
     }
 
-    pub(super) unsafe fn cuStreamGetCaptureInfo_v2(stream: CUstream, status: *mut u32, id: *mut u64, graph: *mut CUgraph, _nodes: *mut *const CUgraphNode, count: *mut usize) -> Outcome {
+    pub(super) unsafe fn cuStreamGetCaptureInfo_v2(
+        stream: CUstream,
+        status: *mut u32,
+        id: *mut u64,
+        graph: *mut CUgraph,
+        _nodes: *mut *const CUgraphNode,
+        count: *mut usize,
+    ) -> Outcome {
         Self::cuStreamIsCapturing(stream, status)?;
         let captured = unchecked(stream).map_or(0, |stream| stream.graph.load(Relaxed));
         offer(id, captured as u64).and(offer(graph, CUgraph(captured))).and(offer(count, 0))
@@ -138,7 +147,11 @@ impl Driver {
         put(out, time(end)?.saturating_duration_since(time(start)?).as_secs_f32() * 1000.0)
     }
 
-    pub(super) unsafe fn cuLaunchHostFunc(stream: CUstream, callback: CUhostFn, data: *mut c_void) -> Outcome {
+    pub(super) unsafe fn cuLaunchHostFunc(
+        stream: CUstream,
+        callback: CUhostFn,
+        data: *mut c_void,
+    ) -> Outcome {
         find(stream)?;
         callback.ok_or(CUresult::INVALID_VALUE).map(|callback| callback(data))
     }

@@ -38,7 +38,9 @@ fn scatter(cu: &Table) -> CUfunction {
 
 fn launch(cu: &Table, function: CUfunction, threads: u32, stream: CUstream, mut values: [u64; 2]) -> u32 {
     let mut each = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
-    code(unsafe { cu.cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, stream, each.as_mut_ptr(), null_mut()) })
+    code(unsafe {
+        cu.cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, 0, stream, each.as_mut_ptr(), null_mut())
+    })
 }
 
 #[test]
@@ -55,7 +57,10 @@ fn memory_keeps_its_bytes_and_refuses_mistakes() {
         assert_eq!([address + 64, address, address].map(|it| code(cu.cuMemFree_v2(it))), [1, 0, 1]);
         assert_eq!(code(cu.cuMemGetAddressRange_v2(null_mut(), null_mut(), address)), 500);
         assert_eq!(code(cu.cuMemcpy(host.as_mut_ptr() as u64, address, 4)), 1);
-        assert_eq!(std::thread::scope(|scope| scope.spawn(|| code(cu.cuMemAlloc_v2(&mut 0, 4))).join()).unwrap(), 201);
+        assert_eq!(
+            std::thread::scope(|scope| scope.spawn(|| code(cu.cuMemAlloc_v2(&mut 0, 4))).join()).unwrap(),
+            201
+        );
     }
     assert_eq!(allocate(&cu), address);
 }
@@ -79,7 +84,10 @@ fn a_captured_launch_happens_on_replay() {
     unsafe {
         cu.cuStreamCreate(&mut stream, 0).unwrap();
         cu.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
-        assert_eq!([cu.cuMemAlloc_v2(&mut 0, 4), cu.cuStreamEndCapture(stream, &mut graph)].map(code), [900, 901]);
+        assert_eq!(
+            [cu.cuMemAlloc_v2(&mut 0, 4), cu.cuStreamEndCapture(stream, &mut graph)].map(code),
+            [900, 901]
+        );
         cu.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
         assert_eq!(launch(&cu, function, 1, stream, [0, FAULT]), 0);
         cu.cuStreamEndCapture(stream, &mut graph).and(cu.cuCtxSynchronize()).unwrap();
