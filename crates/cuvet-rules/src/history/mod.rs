@@ -1,5 +1,108 @@
-//! Rules about a running program: its memory, contexts and calls.
+//! Rules that rest on the history of pointers, contexts and handles.
+//!
+//! `cuvet run` knows where each thing happened. A caller that does not leaves the [`Event`]s out.
+
+mod broken_capture;
+mod copy_direction;
+mod destroyed_context;
+mod destroyed_handle;
+mod device_fault;
+mod device_reset;
+mod double_free;
+mod driver_crash;
+mod facts;
+mod foreign_context;
+mod freed_pointer;
+mod host_pointer;
+mod invalid_free;
+mod leak;
+mod legacy_entry_point;
+mod no_context;
+mod not_initialized;
+mod null_pointer;
+mod out_of_bounds;
+mod unchecked;
+mod unknown_pointer;
+mod use_after_fork;
+
+pub use broken_capture::{BROKEN_CAPTURE, broken_capture};
+pub use copy_direction::{COPY_DIRECTION, Sides, copy_direction};
+pub use destroyed_context::DESTROYED_CONTEXT;
+pub use destroyed_handle::{DESTROYED_HANDLE, destroyed_object};
+pub use device_fault::{DEVICE_FAULT, Launch, device_fault};
+pub use device_reset::DEVICE_RESET;
+pub use double_free::{DOUBLE_FREE, double_free};
+pub use driver_crash::{DRIVER_CRASH, driver_crash};
+pub use facts::{Allocation, Cause, End, Event, Kind, Memory, Object, Place, Use};
+pub use foreign_context::{FOREIGN_CONTEXT, foreign_memory, foreign_object, left_current};
+pub use freed_pointer::{FREED_POINTER, freed_pointer};
+pub use host_pointer::{HOST_POINTER, host_pointer};
+pub use invalid_free::{INVALID_FREE, invalid_free};
+pub use leak::{LEAK, leak};
+pub use legacy_entry_point::{LEGACY_ENTRY_POINT, legacy_entry_point};
+pub use no_context::{NO_CONTEXT, no_context};
+pub use not_initialized::{NOT_INITIALIZED, not_initialized};
+pub use null_pointer::{NULL_POINTER, null_handle, null_pointer};
+pub use out_of_bounds::{OUT_OF_BOUNDS, out_of_bounds};
+pub use unchecked::{Gap, UNCHECKED, unchecked};
+pub use unknown_pointer::{UNKNOWN_POINTER, unknown_pointer};
+pub use use_after_fork::{USE_AFTER_FORK, use_after_fork};
 
 use crate::Rule;
 
-pub(crate) static RULES: &[&Rule] = &[];
+pub(crate) static RULES: &[&Rule] = &[
+    &NULL_POINTER,
+    &UNKNOWN_POINTER,
+    &HOST_POINTER,
+    &FREED_POINTER,
+    &OUT_OF_BOUNDS,
+    &COPY_DIRECTION,
+    &DOUBLE_FREE,
+    &INVALID_FREE,
+    &LEAK,
+    &NOT_INITIALIZED,
+    &NO_CONTEXT,
+    &FOREIGN_CONTEXT,
+    &DESTROYED_CONTEXT,
+    &DEVICE_RESET,
+    &DESTROYED_HANDLE,
+    &USE_AFTER_FORK,
+    &LEGACY_ENTRY_POINT,
+    &BROKEN_CAPTURE,
+    &DEVICE_FAULT,
+    &DRIVER_CRASH,
+    &UNCHECKED,
+];
+
+/// Facts for the rules' tests.
+#[cfg(test)]
+mod samples {
+    use super::*;
+    use crate::Location;
+
+    pub(super) fn event(call: &str, line: u32, library: &str) -> Event {
+        let (line, function, library) = (Some(line), Some("step()".into()), Some(library.into()));
+        let location = Location { line, function, library, ..Location::file("solver.cu") };
+        Event { call: call.into(), place: Place(vec![location]) }
+    }
+
+    pub(super) fn live() -> Allocation {
+        Allocation {
+            made: Some(event("cudaMalloc", 41, "solver")),
+            ..Allocation::new(0x7f00_0400, 1024, Memory::Device)
+        }
+    }
+
+    pub(super) fn ended(cause: Cause, call: &str) -> Allocation {
+        Allocation { end: Some(End { cause, event: Some(event(call, 17, "libmesh.so")) }), ..live() }
+    }
+
+    pub(super) fn context(handle: u64, device: u32, library: &str) -> Object {
+        let made = Some(event("cuCtxCreate", handle as u32, library));
+        Object { device: Some(device), made, ..Object::new(Kind::Context, handle) }
+    }
+
+    pub(super) fn argument(offset: u64) -> Use {
+        Use { what: "argument 1 of `fill`".into(), address: 0x7f00_0400 + offset }
+    }
+}

@@ -1,0 +1,52 @@
+use crate::Finding;
+
+crate::rule! {
+    /// `cuvet run` could not check the program, or only part of it.
+    ///
+    /// No call reached the layer, the machine has no driver to stand in front of, or the layer failed and turned itself
+    /// off. The program ran as it would have without cuvet, and the absence of other findings means nothing.
+    ///
+    /// A program goes past the layer if it opens the driver by a full path, clears its environment, is set-user-ID, or
+    /// runs in a container that was started from outside.
+    pub static UNCHECKED = Warning("unchecked");
+}
+
+/// Why calls went unchecked.
+#[derive(Clone, Copy, Debug)]
+pub enum Gap<'a> {
+    /// There is no driver.
+    NoDriver,
+    /// No process called the layer.
+    NeverReached,
+    /// The layer turned itself off, for this reason.
+    TurnedOff(&'a str),
+}
+
+/// Says that the run is not to be taken for a clean one.
+pub fn unchecked(gap: Gap<'_>) -> Finding {
+    match gap {
+        Gap::NoDriver => UNCHECKED
+            .finding("nothing was checked: there is no CUDA driver for the layer to stand in front of")
+            .help("`cuvet doctor` tells where the driver was sought"),
+        Gap::NeverReached => UNCHECKED
+            .finding("nothing was checked: the program never called the CUDA driver through the layer")
+            .help("if it does use CUDA, let it keep `LD_PRELOAD` and `LD_LIBRARY_PATH`, and open `libcuda.so.1` by that name"),
+        Gap::TurnedOff(reason) => UNCHECKED
+            .finding(format!("the layer turned checking off: {reason}"))
+            .note("the program's later calls went straight to the driver"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_gap_is_explained() {
+        insta::assert_snapshot!(
+            [Gap::NoDriver, Gap::NeverReached, Gap::TurnedOff("the disk is full")]
+                .map(|gap| unchecked(gap).to_string())
+                .join("\n")
+        );
+    }
+}
