@@ -1,6 +1,7 @@
 //! The table of a driver's functions, filled at run time.
 
 use std::error::Error;
+#[cfg(not(carried))]
 use std::ffi::OsStr;
 use std::{fmt, mem, ptr};
 
@@ -122,6 +123,8 @@ macro_rules! table {
 }
 crate::entry_points!(table);
 
+// The validation layer is compiled with no other crate, and finds the driver by itself.
+#[cfg(not(carried))]
 impl Table {
     /// Opens the system's driver, which then stays loaded. Does not call `cuInit`.
     pub fn load() -> Result<Self, LoadError> {

@@ -1,0 +1,145 @@
+//! Reading a launch's arguments and finding the bad pointers among them.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use cuvet_sys::{CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE};
+
+use super::Call;
+use crate::report::{Argument, Memory, Object};
+use crate::table::lock;
+
+/// Eight aligned bytes of the arguments.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Word {
+    pub(super) index: u16,
+    /// The offset within a larger argument.
+    pub(super) field: Option<u16>,
+    pub(super) value: u64,
+}
+
+impl Word {
+    /// Whether it is worth remembering for the time after a fault, though no allocation is known there.
+    #[inline]
+    pub(super) fn may_be_pointer(self) -> bool {
+        self.field.is_none() || (1 << 32..1 << 48).contains(&self.value)
+    }
+}
+
+/// The arguments as the program passed them.
+#[derive(Clone, Copy)]
+pub(super) enum Arguments {
+    /// A pointer to each.
+    List(*const *const u8),
+    /// One buffer and its size.
+    Packed(*const u8, u64),
+}
+
+impl Arguments {
+    /// # Safety
+    ///
+    /// The driver must have read these as `kernelParams` and `extra`.
+    #[inline]
+    pub(super) unsafe fn new(list: u64, mut extra: *const *mut c_void) -> Option<Self> {
+        if list != 0 {
+            return Some(Self::List(list as _));
+        }
+        let (mut buffer, mut size) = (None, None);
+        // SAFETY: `extra` is a list of keys and values that ends at a null key.
+        unsafe {
+            while !extra.is_null() && !(*extra).is_null() {
+                match *extra {
+                    key if key == CU_LAUNCH_PARAM_BUFFER_POINTER => buffer = Some(*extra.add(1)),
+                    key if key == CU_LAUNCH_PARAM_BUFFER_SIZE => {
+                        size = (*extra.add(1)).cast::<u64>().as_ref().copied()
+                    }
+                    _ => return None,
+                }
+                extra = extra.add(2);
+            }
+        }
+        Some(Self::Packed(buffer.filter(|buffer| !buffer.is_null())?.cast(), size?))
+    }
+
+    /// # Safety
+    ///
+    /// The driver must have accepted these arguments for a kernel whose parameters have these offsets and sizes.
+    #[inline(always)]
+    pub(super) unsafe fn for_each_word(self, params: &[(u32, u32)], mut visit: impl FnMut(Word)) {
+        for (index, &(offset, size)) in params.iter().enumerate() {
+            if size < 8 || offset % 8 != 0 {
+                continue;
+            }
+            // SAFETY: the driver has just read each argument whole, and a short buffer is not read past its end.
+            unsafe {
+                let start = match self {
+                    Self::List(list) => *list.add(index),
+                    Self::Packed(buffer, length) if u64::from(offset + size) <= length => {
+                        buffer.add(offset as usize)
+                    }
+                    Self::Packed(..) => return,
+                };
+                let index = index as u16;
+                if size == 8 {
+                    visit(Word { index, field: None, value: start.cast::<u64>().read_unaligned() });
+                    continue;
+                }
+                for field in (0..size as usize / 8).map(|word| word * 8) {
+                    visit(Word {
+                        index,
+                        field: Some(field as u16),
+                        value: start.add(field).cast::<u64>().read_unaligned(),
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// What is wrong with a word, or may be.
+pub(super) enum Verdict {
+    Fine,
+    /// Freed, or another context's.
+    Bad(Argument),
+    /// In no memory that the GPU is known to have: a number, or a pointer to the host or to nothing.
+    Unknown(Argument),
+}
+
+pub(super) fn examine(call: &Call, context: Option<&Arc<Object>>, word: Word) -> Verdict {
+    let pointer = call.describe(word.value);
+    let foreign = pointer.allocation.as_ref().zip(context).is_some_and(|(found, current)| {
+        let other = |owner: &Arc<Object>| {
+            // A green context shares the memory of its device's primary one.
+            let green = owner.device.is_none() || current.device.is_none();
+            owner.handle != current.handle && !green && !lock(&current.local.0.peers).contains(&owner.handle)
+        };
+        found.kind == Memory::Device && found.ended.is_none() && found.context.as_ref().is_some_and(other)
+    });
+    let state = pointer.allocation.as_ref().map(|found| (found.ended.is_some(), found.kind));
+    let unseen = pointer.unseen;
+    let argument = Argument {
+        index: word.index.into(),
+        field: word.field.map(u32::from),
+        pointer,
+        foreign,
+        after_range: false,
+    };
+    match state {
+        Some((ended, _)) if ended || foreign => Verdict::Bad(argument),
+        Some((_, Memory::Reserved)) => Verdict::Unknown(argument),
+        None if !unseen => Verdict::Unknown(argument),
+        _ => Verdict::Fine,
+    }
+}
+
+/// Whether this argument is the end of a range whose start is among `words`, though a freed allocation begins there.
+pub(super) fn ends_a_range(argument: &Argument, words: &[Word]) -> bool {
+    let below = argument.pointer.below.as_ref().filter(|below| below.end() == argument.pointer.address);
+    below.is_some_and(|below| {
+        let at = words.iter().position(|it| {
+            u32::from(it.index) == argument.index && it.field.map(u32::from) == argument.field
+        });
+        let before = at.and_then(|at| words.get(at.checked_sub(1)?));
+        before.is_some_and(|word| (below.base..=below.end()).contains(&word.value))
+    })
+}
