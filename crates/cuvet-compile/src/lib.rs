@@ -1,1 +1,33 @@
 //! Internal to cuvet: compiles CUDA C++ and diagnoses what the compiler says.
+//!
+//! A [`Job`] says what to compile and a [`Toolchain`] compiles it. The compiler's log becomes facts here and
+//! findings in `cuvet_rules::compile`. This interface changes without notice.
+
+mod cache;
+mod choose;
+mod cpp;
+mod diagnose;
+mod headers;
+mod job;
+mod log;
+mod nvcc;
+mod nvrtc;
+pub mod options;
+pub mod python;
+mod reduce;
+mod search;
+mod signatures;
+mod text;
+mod toolchain;
+
+pub use cache::Cache;
+pub use choose::{Verdict, compile_with_best};
+pub use cpp::defines_main;
+pub use cuvet_rules::compile::{Advice, Advisor, Caller, Compiler};
+pub use job::{Job, Outcome, Output, Product};
+pub use reduce::{Reduced, reduce};
+pub use text::{TextFile, read_text};
+pub use toolchain::{Needs, Toolchain};
+
+/// Why nothing could be compiled.
+pub type Failure = Box<cuvet_rules::Finding>;

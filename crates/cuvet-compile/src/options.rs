@@ -1,0 +1,152 @@
+//! Compiler options, in one spelling that both compilers take.
+
+use std::path::PathBuf;
+
+use cuvet_image::Arch;
+
+/// Options with a value: how ours starts, and the long name.
+const VALUED: &[(&str, &str)] = &[
+    ("-include=", "--pre-include"),
+    ("-isystem=", "--system-include"),
+    ("-std=", "--std"),
+    ("-arch=", "--gpu-architecture"),
+    ("-code=", "--gpu-code"),
+    ("-gencode=", "--generate-code"),
+    ("-maxrregcount=", "--maxrregcount"),
+    ("-rdc=", "--relocatable-device-code"),
+    ("-ftz=", "--ftz"),
+    ("-fmad=", "--fmad"),
+    ("-prec-div=", "--prec-div"),
+    ("-prec-sqrt=", "--prec-sqrt"),
+    ("-dopt=", "--dopt"),
+    ("-diag-suppress=", "--diag-suppress"),
+    ("-Werror=", "--Werror"),
+    ("-ccbin=", "--compiler-bindir"),
+    ("-Xptxas=", "--ptxas-options"),
+    ("-Xcompiler=", "--compiler-options"),
+    ("-Xlinker=", "--linker-options"),
+    ("-Xcudafe=", "--cudafe-options"),
+    ("-I", "--include-path"),
+    ("-D", "--define-macro"),
+    ("-U", "--undefine-macro"),
+    ("-L", "--library-path"),
+    ("-l", "--library"),
+];
+
+/// Joins each option with its value and gives it its short name.
+pub fn normalise(options: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    let mut options = options.into_iter();
+    let mut normal = Vec::new();
+    while let Some(option) = options.next() {
+        let option = option.as_ref().trim();
+        let (name, value) = option.split_once(['=', ' ']).map_or((option, None), |(name, v)| (name, Some(v)));
+        match VALUED.iter().find(|(short, long)| name == short.trim_end_matches('=') || name == *long) {
+            Some((short, _)) => {
+                let next = || options.next().map(|value| value.as_ref().to_owned());
+                let value = value.map(str::to_owned).or_else(next).unwrap_or_default();
+                normal.push(format!("{short}{}", value.trim_start()));
+            }
+            None if option.is_empty() => {}
+            None => normal.push(option.to_owned()),
+        }
+    }
+    normal
+}
+
+/// The values of one option, such as `-I`.
+pub(crate) fn values<'a>(options: &'a [String], short: &'a str) -> impl Iterator<Item = &'a str> {
+    options.iter().filter_map(move |option| option.strip_prefix(short))
+}
+
+/// The folders of headers that the options name.
+pub(crate) fn include_folders(options: &[String]) -> Vec<PathBuf> {
+    values(options, "-I").chain(values(options, "-isystem=")).map(PathBuf::from).collect()
+}
+
+/// Whether the options name the target themselves.
+pub(crate) fn name_target(options: &[String]) -> bool {
+    values(options, "-arch=").chain(values(options, "-gencode=")).next().is_some()
+}
+
+/// The architectures that the options name.
+pub fn archs(options: &[String]) -> Vec<Arch> {
+    let generated =
+        values(options, "-gencode=").filter_map(|value| value.strip_prefix("arch=")?.split(',').next());
+    values(options, "-arch=").chain(generated).filter_map(|name| name.parse().ok()).collect()
+}
+
+/// Whether an option only concerns the linker, or is a file for it.
+pub(crate) fn is_for_linker(option: &str) -> bool {
+    let library = option.starts_with("-l") && !matches!(option, "-lineinfo" | "-lto");
+    library || option.starts_with("-L") || option.starts_with("-Xlinker=") || !option.starts_with('-')
+}
+
+/// Whether both compilers take an option, in the same sense.
+pub(crate) fn is_common(option: &str) -> bool {
+    let valued = ["-I", "-D", "-U", "-arch=sm_", "-std=", "-maxrregcount=", "-ftz=", "-fmad=", "-prec-"];
+    valued.iter().any(|start| option.starts_with(start))
+        || matches!(
+            option,
+            "--use_fast_math" | "-use_fast_math" | "-lineinfo" | "--generate-line-info" | "-w"
+        )
+}
+
+/// Whether an option that was read from a file can be passed on. Some name a program to run or a file to
+/// write, and looking at a file must do neither.
+pub(crate) fn is_harmless(option: &str) -> bool {
+    let (name, value) = option.split_once('=').unwrap_or((option, ""));
+    let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_=+,. ".contains(c));
+    let switches = "G g w m64 lineinfo generate-line-info device-debug use_fast_math restrict dlto dlink-time-opt \
+        ewp extensible-whole-program dc device-c expt-relaxed-constexpr extended-lambda expt-extended-lambda \
+        extra-device-vectorization disable-warnings allow-unsupported-compiler Wno-deprecated-gpu-targets \
+        default-device device-as-default-execution-space device-int128 minimal res-usage resource-usage O0 O1 O2 O3 \
+        lcudadevrt std arch code gencode maxrregcount rdc ftz fmad prec-div prec-sqrt dopt diag-suppress Werror";
+    let for_ptxas =
+        |part: &str| ["-v", "-O", "-dlcm=", "-warn", "--verbose"].iter().any(|s| part.starts_with(s));
+    match name {
+        _ if ["-I", "-D", "-U", "-isystem=", "-include="].iter().any(|start| option.starts_with(start)) => {
+            true
+        }
+        "-Xptxas" => plain(value) && value.split([',', ' ']).all(for_ptxas),
+        _ => {
+            plain(option)
+                && name.starts_with('-')
+                && switches.split(' ').any(|s| s == name.trim_start_matches('-'))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_becomes_one() {
+        let given = [
+            "-I",
+            "a b",
+            "--include-path=c",
+            "-I d",
+            "-DN=2",
+            "-D",
+            "M=3",
+            "--std",
+            "c++17",
+            "-lineinfo",
+            "",
+        ];
+        assert_eq!(normalise(given), ["-Ia b", "-Ic", "-Id", "-DN=2", "-DM=3", "-std=c++17", "-lineinfo"]);
+        let targets = normalise(["-gencode", "arch=compute_80,code=sm_80", "--gpu-architecture=sm_90"]);
+        assert_eq!(archs(&targets), [Arch::new(90), Arch::new(80)]);
+    }
+
+    #[test]
+    fn options_that_run_or_write_something_are_not_harmless() {
+        for option in
+            ["-ccbin=x", "-Xcompiler=-fplugin=x", "-run", "-o=x", "-Xptxas=-v,-o,x", "-std=c++17;x", "G"]
+        {
+            assert!(!is_harmless(option), "{option}");
+        }
+        assert!(["-O3", "--use_fast_math", "-Xptxas=-v", "-DN=(1)"].into_iter().all(is_harmless));
+    }
+}

@@ -1,0 +1,110 @@
+use super::facts::labelled;
+use super::{Build, Diagnostic, Stage};
+use crate::{Finding, Location};
+
+crate::rule! {
+    /// The compiler rejects the source, for a reason that no other rule names.
+    ///
+    /// The message is the compiler's own, placed at the line and column of your file, also where the source is
+    /// a string in a Python file. Errors that only follow from it are left out; `cuvet compile --log` shows
+    /// all that the compiler said, and `--reduce` cuts the source down to what the error needs.
+    pub(super) static COMPILE_ERROR = Error("compile-error");
+}
+
+const BUILT_IN: &[&str] = &[
+    "threadIdx",
+    "blockIdx",
+    "blockDim",
+    "gridDim",
+    "warpSize",
+    "__syncthreads",
+    "__syncwarp",
+    "__shared__",
+    "__global__",
+    "__device__",
+    "__constant__",
+    "__restrict__",
+    "atomicAdd",
+    "float",
+    "double",
+    "unsigned",
+];
+
+/// Prefixes of names, and the header that declares them.
+const HEADERS: &[(&str, &str)] = &[
+    ("__half", "cuda_fp16.h"),
+    ("__float2half", "cuda_fp16.h"),
+    ("__nv_bfloat16", "cuda_bf16.h"),
+    ("nv_bfloat16", "cuda_bf16.h"),
+    ("__float2bfloat16", "cuda_bf16.h"),
+    ("__nv_fp8", "cuda_fp8.h"),
+    ("curand", "curand_kernel.h"),
+    ("cuFloatComplex", "cuComplex.h"),
+    ("cuDoubleComplex", "cuComplex.h"),
+    ("cuComplex", "cuComplex.h"),
+];
+
+pub(super) fn finding(diagnostic: &Diagnostic, build: &Build) -> Finding {
+    let mut finding = diagnostic.finding(&COMPILE_ERROR, &diagnostic.message).notes(&diagnostic.details);
+    // An error deep in a library's templates is mended at the line that uses them.
+    if let Some(own) = finding.locations.iter().position(|location| build.holds(location)) {
+        finding.locations[..=own].rotate_right(1);
+    }
+    if let Some(name) = diagnostic.undefined() {
+        return remedy(name, build).into_iter().fold(finding, Finding::help);
+    }
+    if diagnostic.stage == Stage::Device && diagnostic.says(&["requires .target", "not supported on .target"])
+    {
+        return finding
+            .help("compile for a newer architecture, or put this code under `#if __CUDA_ARCH__ >= ...`");
+    }
+    missing_semicolon(diagnostic, build).into_iter().fold(finding, Finding::at)
+}
+
+fn remedy(name: &str, build: &Build) -> Option<String> {
+    let full = if matches!(name, "half" | "half2") { "__half" } else { name };
+    if let Some((_, header)) = HEADERS.iter().find(|(prefix, _)| full.starts_with(prefix))
+        && !build.source.contains(header)
+    {
+        return Some(format!("add `#include <{header}>`"));
+    }
+    if matches!(name, "__shfl" | "__shfl_down" | "__shfl_up" | "__shfl_xor" | "__ballot" | "__any" | "__all")
+    {
+        return Some(format!("from sm_70 on, write `{name}_sync`, with a mask such as 0xffffffff first"));
+    }
+    let lower = name.to_lowercase();
+    let words = BUILT_IN.iter().copied().chain(build.words().map(|(word, ..)| word));
+    let near = words.filter(|word| *word != name && word.len().abs_diff(name.len()) <= 2);
+    let (distance, word) = near
+        .map(|word| (strsim::osa_distance(&lower, &word.to_lowercase()), word))
+        .min_by_key(|(distance, _)| *distance)?;
+    (distance <= name.len() / 4).then(|| format!("did you mean `{word}`?"))
+}
+
+/// The compiler notices a missing `;` at the next token, which is often on a later line.
+fn missing_semicolon(diagnostic: &Diagnostic, build: &Build) -> Option<Location> {
+    let at = diagnostic.location.as_ref().filter(|at| build.holds(at))?;
+    let indent = diagnostic.line.chars().take_while(|c| c.is_whitespace()).count() as u32;
+    if diagnostic.message != "expected a \";\"" || at.column != Some(indent + 1) {
+        return None;
+    }
+    let before = build.source.lines().zip(1..at.line?);
+    let code = before.map(|(line, number)| (line.split("//").next().unwrap_or(line).trim_end(), number));
+    let (line, number) = code.filter(|(line, _)| !line.is_empty()).last()?;
+    (!line.ends_with([';', '{', '/'])).then(|| {
+        labelled(build.place(number, line.chars().count() as u32), "a `;` may be missing after this")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::*;
+    use super::super::*;
+
+    #[test]
+    fn a_slip_gets_a_suggestion_and_a_stranger_none() {
+        let build = build("int count;\nint i = threadidx.x + zebra;", Compiler::Nvrtc, Caller::Command);
+        insta::assert_snapshot!(super::finding(&error("identifier \"threadidx\" is undefined", 2), &build));
+        assert_eq!(super::finding(&error("identifier \"zebra\" is undefined", 2), &build).help, None);
+    }
+}

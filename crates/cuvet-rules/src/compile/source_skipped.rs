@@ -1,0 +1,48 @@
+use crate::phrase::listed;
+use crate::{Finding, Location, Severity};
+
+crate::rule! {
+    /// A kernel source in a Python file was not compiled, or not with all its options.
+    ///
+    /// `cuvet compile` does not run the file. It follows string literals, their concatenations, and names that
+    /// are assigned one; a source made with `%`, `format`, an f-string or a file is known only at run time. Such
+    /// a source has not passed: it was not looked at. `cuvet run` and `cuvet.enable()` see the finished text.
+    pub static SOURCE_SKIPPED = Note("source-skipped");
+}
+
+/// The finding for a source that was not compiled, `because` of something.
+pub fn source_skipped(call: Location, because: &str) -> Finding {
+    SOURCE_SKIPPED
+        .finding(format!("this source was skipped, because {because}"))
+        .at(call)
+        .help("`cuvet run -- python SCRIPT` checks it as the program compiles it")
+}
+
+/// Weakens the findings about a source that was compiled without the `arguments` of its call: those might have
+/// defined a macro or named a folder.
+pub fn options_left_out(call: Location, arguments: &[String], findings: &mut Vec<Finding>) {
+    let arguments = listed(arguments.iter().map(|argument| format!("`{argument}`")));
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
+        finding.severity = Severity::Warning;
+        finding.notes.push(format!("not certain, as the source was compiled without {arguments}"));
+    }
+    findings.push(
+        SOURCE_SKIPPED
+            .finding(format!("{arguments} of this call skipped: only running the file would apply that"))
+            .at(call)
+            .help("`-I` and `-D` supply what the source needs"),
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_options_leave_no_error_standing() {
+        insta::assert_snapshot!(source_skipped(Location::file("a.py"), "it is built at run time"));
+        let mut findings = vec![super::super::no_compiler(super::super::Compiler::Nvcc, None)];
+        options_left_out(Location::file("a.py"), &["options".into()], &mut findings);
+        assert!(findings.iter().all(|finding| finding.severity < Severity::Error));
+    }
+}
