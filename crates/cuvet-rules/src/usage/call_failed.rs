@@ -1,0 +1,21 @@
+use cuvet_sys::CUresult;
+
+use crate::Finding;
+
+crate::rule! {
+    /// A driver call failed for a reason that no other rule names.
+    ///
+    /// The finding gives the call, its result code, and the driver's own log line where it wrote one, which
+    /// drivers for CUDA 12.9 and later sometimes do.
+    ///
+    /// `cuvet explain CODE` lists the usual causes of a code.
+    pub static CALL_FAILED = Error("call-failed");
+}
+
+/// `call` returned `code`, and the driver logged the lines in `log`.
+pub fn call_failed(call: &str, code: CUresult, log: &[String]) -> Finding {
+    CALL_FAILED
+        .finding(format!("`{call}` failed with {code}"))
+        .notes(log.iter().map(|line| format!("the driver says: {}", line.trim())))
+        .help(format!("`cuvet explain {}` lists the usual causes", code.0))
+}

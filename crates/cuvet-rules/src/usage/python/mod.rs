@@ -1,0 +1,1 @@
+//! Rules about kernel calls from PyCUDA and CuPy.
