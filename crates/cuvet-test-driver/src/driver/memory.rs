@@ -152,6 +152,7 @@ unsafe fn attribute(out: *mut c_void, attribute: u32, address: u64) -> Outcome {
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => put(out.cast(), found.map_or(-2, |it| it.life.device)),
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => wide(&|it| it.base),
         CU_POINTER_ATTRIBUTE_RANGE_SIZE => wide(&|it| it.size as u64),
+        CU_POINTER_ATTRIBUTE_MAPPED => narrow(&|_| 1),
         _ => Err(CUresult::INVALID_VALUE),
     }
 }

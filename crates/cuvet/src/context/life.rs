@@ -1,0 +1,71 @@
+//! Telling a context from its successor. A reset primary context comes back under the same handle.
+
+use cuvet_sys::*;
+
+/// What identifies one life of a context.
+#[derive(Clone, Copy)]
+pub(super) enum Life {
+    /// The number that drivers from CUDA 12.0 give each context, never to reuse it.
+    Id(u64),
+    /// On older drivers, a byte allocated in the context. Allocations have such numbers too.
+    Witness { address: CUdeviceptr, id: u64 },
+}
+
+impl Life {
+    /// The life of the current context.
+    pub(super) fn begin(calls: &Table) -> Result<Self, CallError> {
+        let (mut id, mut address) = (0, 0);
+        // SAFETY: the pointers are to locals, and a null context means the current one.
+        match unsafe { calls.cuCtxGetId(CUcontext::NULL, &mut id) } {
+            Err(CallError::Missing(_)) => {
+                // SAFETY: the pointer is to a local.
+                unsafe { calls.cuMemAlloc_v2(&mut address, 1) }?;
+                Ok(Self::Witness { address, id: allocation_id(calls, address)? })
+            }
+            result => result.map(|()| Self::Id(id)),
+        }
+    }
+
+    /// Whether the context still lives this life.
+    #[inline]
+    pub(super) fn continues(self, calls: &Table, handle: CUcontext) -> bool {
+        match self {
+            Self::Id(id) => {
+                let mut now = 0;
+                // SAFETY: the pointer is to a local, and the handle is null or one that the driver gave.
+                unsafe { calls.cuCtxGetId(handle, &mut now) }.is_ok() && now == id
+            }
+            Self::Witness { address, id } => allocation_id(calls, address) == Ok(id),
+        }
+    }
+
+    /// Whether it does, and is the thread's current context. Launches pay for this, so it is one call if it can be.
+    #[inline]
+    pub(super) fn is_current(self, calls: &Table, handle: CUcontext) -> bool {
+        match self {
+            Self::Id(_) => self.continues(calls, CUcontext::NULL),
+            Self::Witness { .. } => current(calls) == Ok(handle) && self.continues(calls, handle),
+        }
+    }
+
+    /// Frees the witness. Its context must be current and alive.
+    pub(super) fn end(self, calls: &Table) {
+        if let Self::Witness { address, .. } = self {
+            // SAFETY: the allocation is ours, and nothing else knows it.
+            let _ = unsafe { calls.cuMemFree_v2(address) };
+        }
+    }
+}
+
+pub(super) fn current(calls: &Table) -> Result<CUcontext, CallError> {
+    let mut handle = CUcontext::NULL;
+    // SAFETY: the pointer is to a local.
+    unsafe { calls.cuCtxGetCurrent(&mut handle) }.map(|()| handle)
+}
+
+fn allocation_id(calls: &Table, address: CUdeviceptr) -> Result<u64, CallError> {
+    let mut id = 0u64;
+    // SAFETY: this attribute has 8 bytes, and any address may be asked about.
+    unsafe { calls.cuPointerGetAttribute((&raw mut id).cast(), CU_POINTER_ATTRIBUTE_BUFFER_ID, address) }
+        .map(|()| id)
+}

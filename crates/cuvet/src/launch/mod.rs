@@ -1,0 +1,10 @@
+//! Kernels and their checked launches.
+
+mod arguments;
+mod config;
+mod kernel;
+mod shapes;
+
+pub use arguments::{Argument, Arguments, ByValue};
+pub use config::{Dim3, Launch};
+pub use kernel::{Checks, Kernel};
