@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::phrase::{Printable, grouped};
 
+/// The text of a finding shows this many of its places.
+const MOST_LOCATIONS: usize = 8;
+
 /// How sure a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -156,8 +159,11 @@ impl fmt::Display for Finding {
         if self.count > 1 {
             write!(f, " ({} times)", grouped(self.count))?;
         }
-        for location in &self.locations {
+        for location in self.locations.iter().take(MOST_LOCATIONS) {
             write!(f, "\n  {blue}-->{end} {}", Printable(&location.to_string()))?;
+        }
+        if self.locations.len() > MOST_LOCATIONS {
+            write!(f, "\n  {blue}-->{end} and {} more", grouped((self.locations.len() - MOST_LOCATIONS) as u64))?;
         }
         for note in &self.notes {
             let mut lines = note.lines();

@@ -2,6 +2,7 @@
 
 pub(crate) mod json;
 pub(crate) mod sarif;
+pub(crate) mod table;
 pub(crate) mod text;
 
 use std::fmt::Display;

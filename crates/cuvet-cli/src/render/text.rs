@@ -19,3 +19,10 @@ pub(crate) fn tally(findings: &[Finding]) -> String {
     let text = listed(counts);
     if text.is_empty() { "no errors or warnings".to_owned() } else { text }
 }
+
+/// Writes findings that nothing precedes, with blank lines between them.
+pub(crate) fn write_alone(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
+    let Some((first, others)) = findings.split_first() else { return Ok(()) };
+    writeln!(out, "{first:#}")?;
+    write(out, others)
+}

@@ -1,8 +1,128 @@
 //! `cuvet check`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+mod decide;
+mod file;
+mod json;
+mod machine;
+mod text;
 
-pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `check`")
+use std::path::PathBuf;
+
+use cuvet_image::Version;
+use cuvet_rules::binary::{Detail, no_device_code};
+use cuvet_rules::compat::{ARCHITECTURES, Driver, Gpu, RELEASES, Target};
+
+use crate::options::{Format, Policy};
+use crate::{files, progress, render};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Programs, libraries, objects, images, wheels or folders
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// The GPU, as in H100, "RTX 4090", sm_90 or 9.0 (repeatable) [default: this machine's, or else all]
+    #[arg(long, value_delimiter = ',')]
+    gpu: Vec<Gpu>,
+
+    /// The driver's version, as in 580 or 580.65.06 [default: this machine's; with --gpu, a new enough one]
+    #[arg(long, value_name = "VERSION", conflicts_with = "cuda")]
+    driver: Option<Driver>,
+
+    /// The driver, by the CUDA version that it supports, as in 13.0
+    #[arg(long, value_name = "VERSION", value_parser = driver_for_cuda)]
+    cuda: Option<Driver>,
+
+    /// List every kernel of the modules that cannot load
+    #[arg(long)]
+    kernels: bool,
+
+    /// How to write the report
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: Format,
+
+    #[command(flatten)]
+    policy: Policy,
+}
+
+fn driver_for_cuda(text: &str) -> Result<Driver, String> {
+    match text.parse::<Version>()? {
+        version if version.major >= 100 => {
+            Err(format!("{text} looks like a driver's number: give it to --driver"))
+        }
+        version if version < RELEASES[0].cuda => Err(format!("cuvet knows CUDA from {}", RELEASES[0].cuda)),
+        version => Ok(Driver::for_cuda(version)),
+    }
+}
+
+/// What to judge the files against, and how.
+struct Question {
+    targets: Vec<Target>,
+    /// No GPU is given or present, so the targets are all architectures, and failing on one is no finding.
+    survey: bool,
+    strict: bool,
+    detail: Detail,
+}
+
+impl Question {
+    fn new(args: &Args) -> Self {
+        let mut driver = args.driver.clone().or(args.cuda.clone());
+        let mut gpus = args.gpu.clone();
+        if gpus.is_empty() {
+            let own;
+            (gpus, own) = machine::gpus_and_driver();
+            driver = driver.or(own);
+        }
+        let survey = gpus.is_empty();
+        if survey {
+            gpus = ARCHITECTURES
+                .iter()
+                .filter(|known| !known.examples.is_empty())
+                .map(|known| Gpu::of(known.arch))
+                .collect();
+        }
+        let mut targets: Vec<Target> = Vec::new();
+        for target in gpus.into_iter().map(|gpu| Target { gpu, driver: driver.clone() }) {
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+        let detail = if args.kernels { Detail::EveryKernel } else { Detail::Brief };
+        Self { targets, survey, strict: args.policy.strict, detail }
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
+    let progress = progress::spinner("reading");
+    let question = Question::new(&args);
+    let walked = files::walk(&args.paths, &progress, &|input, scan, errors| {
+        file::judge(input, scan, errors, &question)
+    });
+    drop(progress);
+
+    let files = walked.results;
+    let decisions: Vec<_> =
+        (0..question.targets.len()).map(|target| decide::decide(&files, &question, target)).collect();
+    let mut findings = walked.unreadable;
+    for (root, path) in args.paths.iter().enumerate() {
+        let path = path.to_string_lossy();
+        let mut own = files.iter().filter(|file| file.root == root);
+        let unread = findings
+            .iter()
+            .flat_map(|finding| &finding.locations)
+            .any(|place| place.file.as_deref() == Some(&path));
+        if !unread && !own.clone().any(|file| file.loadable) {
+            findings.push(no_device_code(&path, own.any(|file| file.modules > 0)));
+        }
+    }
+    findings.extend(decisions.iter().flat_map(|decision| decision.findings.iter().cloned()));
+    let mut findings = decide::merged(findings);
+    args.policy.apply(&mut findings);
+
+    match args.format {
+        Format::Text => render::print_text(|out| text::write(out, &files, &question, &decisions, &findings))?,
+        Format::Json => render::print_data(|out| json::write(out, &files, &question, &decisions, &findings))?,
+        Format::Sarif => render::print_data(|out| render::sarif::write(out, &findings))?,
+    }
+    Ok(args.policy.status(&findings))
 }

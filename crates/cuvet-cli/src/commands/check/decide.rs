@@ -1,0 +1,99 @@
+//! From the verdicts on files to one verdict for a target.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use cuvet_image::Version;
+use cuvet_rules::binary::{alternative_builds, loose_images, unsupported_gpu};
+use cuvet_rules::compat::{Verdict, build_family};
+use cuvet_rules::{Finding, Location};
+
+use super::Question;
+use super::file::File;
+
+/// How all the files together fare on one target.
+pub(super) struct Decision {
+    pub(super) verdict: Verdict,
+    pub(super) least_cuda: Option<Version>,
+    /// For each file, whether an alternative build stands in for it.
+    pub(super) set_aside: Vec<bool>,
+    pub(super) findings: Vec<Finding>,
+}
+
+pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -> Decision {
+    let target = &question.targets[target_index];
+    let answer = |index: usize| &files[index].answers[target_index];
+    let counting = || (0..files.len()).filter(|index| answer(*index).counts);
+    let mut set_aside = vec![false; files.len()];
+    let mut notes = Vec::new();
+    let mut note = |finding: Finding, indices: &[usize]| {
+        if !indices.is_empty() && !question.survey {
+            notes.push(
+                indices
+                    .iter()
+                    .fold(finding, |finding, index| finding.at(Location::file(&files[*index].path))),
+            );
+        }
+    };
+
+    let mut families: HashMap<(usize, String), Vec<usize>> = HashMap::new();
+    for index in counting().filter(|index| !files[*index].loose_image) {
+        if let Some(family) = build_family(&files[index].path) {
+            families.entry((files[index].root, family)).or_default().push(index);
+        }
+    }
+    let mut families: Vec<Vec<usize>> = families.into_values().collect();
+    families.sort();
+    for mut builds in families {
+        builds.sort_by_key(|index| {
+            (answer(*index).verdict, answer(*index).findings.len(), answer(*index).least_cuda)
+        });
+        let best = builds.remove(0);
+        builds.iter().for_each(|index| set_aside[*index] = true);
+        builds.retain(|index| answer(*index).verdict > answer(best).verdict);
+        note(alternative_builds(builds.len(), &files[best].path, target), &builds);
+    }
+    let loose: Vec<usize> = counting()
+        .filter(|index| files[*index].loose_image && answer(*index).verdict == Verdict::Fails)
+        .collect();
+    loose.iter().for_each(|index| set_aside[*index] = true);
+    note(loose_images(loose.len(), target), &loose);
+
+    let deciding = || counting().filter(|index| !set_aside[*index]).map(answer);
+    let verdict = deciding().map(|answer| answer.verdict).max().unwrap_or(Verdict::Unknown);
+    let of_target = unsupported_gpu(target).filter(|_| !question.survey && verdict == Verdict::Fails);
+    let of_files =
+        (0..files.len()).filter(|index| !set_aside[*index]).flat_map(|index| answer(index).findings.clone());
+    Decision {
+        verdict,
+        least_cuda: deciding().filter_map(|answer| answer.least_cuda).max(),
+        findings: of_target.into_iter().chain(of_files).chain(notes).collect(),
+        set_aside,
+    }
+}
+
+/// One finding for each thing said, with all the files that it is said of, the most severe first.
+pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut merged: Vec<Finding> = Vec::new();
+    let mut positions: HashMap<_, usize> = HashMap::new();
+    for finding in findings {
+        match positions.entry((
+            finding.severity,
+            finding.message.clone(),
+            finding.notes.clone(),
+            finding.help.clone(),
+        )) {
+            Entry::Occupied(position) => merged[*position.get()].locations.extend(finding.locations),
+            Entry::Vacant(position) => {
+                position.insert(merged.len());
+                merged.push(finding);
+            }
+        }
+    }
+    for finding in &mut merged {
+        let mut seen = std::collections::HashSet::new();
+        finding.locations.retain(|place| seen.insert(place.clone()));
+    }
+    merged.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    merged
+}
