@@ -163,7 +163,11 @@ impl fmt::Display for Finding {
             write!(f, "\n  {blue}-->{end} {}", Printable(&location.to_string()))?;
         }
         if self.locations.len() > MOST_LOCATIONS {
-            write!(f, "\n  {blue}-->{end} and {} more", grouped((self.locations.len() - MOST_LOCATIONS) as u64))?;
+            write!(
+                f,
+                "\n  {blue}-->{end} and {} more",
+                grouped((self.locations.len() - MOST_LOCATIONS) as u64)
+            )?;
         }
         for note in &self.notes {
             let mut lines = note.lines();

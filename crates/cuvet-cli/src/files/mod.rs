@@ -130,6 +130,11 @@ impl<T: Send> Walker<'_, T> {
     }
 }
 
+/// Whether one of the findings is about this very path.
+pub(crate) fn is_reported(path: &str, findings: &[Finding]) -> bool {
+    findings.iter().flat_map(|finding| &finding.locations).any(|place| place.file.as_deref() == Some(path))
+}
+
 /// An empty file has no content to go by, and most in a folder, such as `__init__.py`, are meant to be empty.
 fn is_named_like_a_binary(path: &str) -> bool {
     let extension = path.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();

@@ -6,6 +6,7 @@ mod cubin_too_new;
 mod no_device_code;
 mod no_kernel_image;
 mod not_an_image;
+pub mod nothing_matches;
 mod other_gpu_modules;
 mod ptx_too_new;
 mod report;
@@ -39,5 +40,6 @@ pub(crate) static RULES: &[&Rule] = &[
     &alternative_build::ALTERNATIVE_BUILD,
     &unknown_verdict::UNKNOWN_VERDICT,
     &no_device_code::NO_DEVICE_CODE,
+    &nothing_matches::NOTHING_MATCHES,
     &UNREADABLE_FILE,
 ];

@@ -107,11 +107,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     for (root, path) in args.paths.iter().enumerate() {
         let path = path.to_string_lossy();
         let mut own = files.iter().filter(|file| file.root == root);
-        let unread = findings
-            .iter()
-            .flat_map(|finding| &finding.locations)
-            .any(|place| place.file.as_deref() == Some(&path));
-        if !unread && !own.clone().any(|file| file.loadable) {
+        if !files::is_reported(&path, &findings) && !own.clone().any(|file| file.loadable) {
             findings.push(no_device_code(&path, own.any(|file| file.modules > 0)));
         }
     }

@@ -1,8 +1,115 @@
 //! `cuvet inspect`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+mod extract;
+mod file;
+mod json;
+mod listing;
+mod names;
+mod summary;
 
-pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `inspect`")
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use cuvet_image::{Arch, Suffix};
+use cuvet_rules::binary::{no_device_code, nothing_matches};
+
+use crate::options::{PlainFormat, Policy};
+use crate::{files, progress, render};
+use names::Names;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Programs, libraries, objects, images, wheels or folders
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// List kernels and globals, with their parameters and resources
+    #[arg(long)]
+    symbols: bool,
+
+    /// Only images for this architecture; sm_90 includes sm_90a (repeatable)
+    #[arg(long, value_delimiter = ',')]
+    arch: Vec<Arch>,
+
+    /// Only this kernel or global, as in `ns::kernel`, `scale<float>` or `*gemm*`; implies --symbols
+    #[arg(long, value_name = "PATTERN")]
+    name: Option<String>,
+
+    /// Write the images, unpacked, into this folder
+    #[arg(long, value_name = "DIR")]
+    extract: Option<PathBuf>,
+
+    /// How to write the report
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: PlainFormat,
+
+    #[command(flatten)]
+    policy: Policy,
+}
+
+impl Args {
+    fn lists_symbols(&self) -> bool {
+        self.symbols || self.name.is_some()
+    }
+
+    fn wants(&self, arch: Arch) -> bool {
+        let covers = |wanted: &Arch| {
+            *wanted == arch || (wanted.suffix == Suffix::None && wanted.number == arch.number)
+        };
+        self.arch.is_empty() || self.arch.iter().any(covers)
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
+    if let Some(folder) = &args.extract {
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let progress = progress::spinner("reading");
+    let names = Names::new(args.name.as_deref());
+    let extractor = args.extract.as_deref().map(|folder| extract::Extractor::new(folder, args.paths.len()));
+    let reader =
+        file::Reader { args: &args, names: &names, extractor: extractor.as_ref(), progress: &progress };
+    let walked = files::walk(&args.paths, &progress, &|input, scan, errors| reader.read(input, scan, errors));
+    drop(progress);
+    let extracted = extractor.map(extract::Extractor::finish).transpose()?;
+
+    let (roots, files): (Vec<usize>, Vec<_>) = walked.results.into_iter().flatten().unzip();
+    let mut findings = walked.unreadable;
+    for (root, path) in args.paths.iter().enumerate() {
+        let path = path.to_string_lossy();
+        let found =
+            roots.iter().zip(&files).any(|(own, file)| *own == root && !file.architectures.is_empty());
+        if !found && !files::is_reported(&path, &findings) {
+            findings.push(no_device_code(&path, false));
+        }
+    }
+    let present: std::collections::BTreeSet<Arch> =
+        files.iter().flat_map(|file| file.architectures.iter().copied()).collect();
+    if !present.is_empty() && !present.iter().any(|arch| args.wants(*arch)) {
+        findings.push(nothing_matches::architecture(&args.arch, &present));
+    } else if let Some(asked) = args.name.as_deref().filter(|_| !present.is_empty()) {
+        findings.extend(names.not_found(asked));
+    }
+    args.policy.apply(&mut findings);
+
+    match args.format {
+        PlainFormat::Json => render::print_data(|out| json::write(out, &files, &findings))?,
+        PlainFormat::Text => render::print_text(|out| {
+            let written = if args.lists_symbols() {
+                listing::write(out, &files, args.name.is_some())?
+            } else {
+                summary::write(out, &files)?
+            };
+            if let Some(line) = &extracted {
+                writeln!(out, "\n{line}")?;
+            }
+            if written {
+                render::text::write(out, &findings)
+            } else {
+                render::text::write_alone(out, &findings)
+            }
+        })?,
+    }
+    Ok(args.policy.status(&findings))
 }

@@ -1,0 +1,64 @@
+//! C++ names, worked out once for each symbol however many images have it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use cuvet_image::names::{Name, Pattern, Query};
+use cuvet_rules::Finding;
+use cuvet_rules::binary::nothing_matches;
+
+/// A symbol and what it says.
+pub(super) struct Named {
+    pub(super) symbol: String,
+    pub(super) name: Name,
+    types: Option<Vec<String>>,
+    wanted: bool,
+}
+
+impl Named {
+    /// The parameters' types, if the name gives as many as the image has.
+    pub(super) fn types(&self, count: usize) -> Option<&[String]> {
+        self.types.as_deref().filter(|types| types.len() == count)
+    }
+}
+
+pub(super) struct Names {
+    pattern: Option<Pattern>,
+    known: Mutex<HashMap<String, Arc<OnceLock<Arc<Named>>>>>,
+}
+
+impl Names {
+    pub(super) fn new(pattern: Option<&str>) -> Self {
+        Self { pattern: pattern.map(Pattern::new), known: Mutex::default() }
+    }
+
+    /// The symbol's name, unless `--name` leaves it out.
+    pub(super) fn get(&self, symbol: String) -> Option<Arc<Named>> {
+        // Demangling is slow, so it happens outside the lock.
+        let slot = {
+            let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+            known.get(&symbol).cloned().unwrap_or_else(|| known.entry(symbol.clone()).or_default().clone())
+        };
+        let named = slot.get_or_init(|| {
+            let name = Name::of(&symbol);
+            let wanted = self.pattern.as_ref().is_none_or(|pattern| pattern.matches(&symbol, &name));
+            let types =
+                name.params().filter(|_| wanted).map(|types| types.into_iter().map(|ty| ty.text).collect());
+            Arc::new(Named { symbol, name, types, wanted })
+        });
+        named.wanted.then(|| named.clone())
+    }
+
+    /// The finding for a `--name` that left nothing.
+    pub(super) fn not_found(&self, asked: &str) -> Option<Finding> {
+        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all: Vec<&Arc<Named>> = known.values().filter_map(|slot| slot.get()).collect();
+        if all.iter().any(|named| named.wanted) {
+            return None;
+        }
+        all.sort_unstable_by_key(|named| &named.symbol);
+        let nearest = Query::new(asked).nearest(all.iter().map(|named| named.symbol.as_str()));
+        let nearest: Vec<&str> = nearest.into_iter().map(|index| all[index].name.signature()).collect();
+        Some(nothing_matches::name(asked, &nearest))
+    }
+}
