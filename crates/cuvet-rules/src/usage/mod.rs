@@ -47,6 +47,9 @@ pub(crate) static RULES: &[&Rule] = &[
     &EXPORT_TABLE,
     &MISSING_ENTRY_POINT,
     &CALL_FAILED,
+    &python::HOST_ARRAY,
+    &python::INTEGER_WIDTH,
+    &python::STRIDED_VIEW,
 ];
 
 /// What the program is written against, which decides how a fix is spelt.

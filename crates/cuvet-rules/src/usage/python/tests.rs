@@ -1,0 +1,131 @@
+use cuvet_image::Param;
+use cuvet_image::names::{Name, Shape, Type};
+use insta::assert_snapshot;
+
+use super::*;
+use crate::usage::Api::{CuPy, PyCuda};
+
+fn kernel(params: &str) -> Signature {
+    let mut end = 0u32;
+    let place = |ty: &str| {
+        let size = match Type::parse(ty).shape {
+            Shape::Scalar(scalar) => scalar.size.into(),
+            Shape::Vector(lane, lanes) => (lane.size * lanes).into(),
+            _ => 8,
+        };
+        end = end.next_multiple_of(size) + size;
+        Param { offset: end - size, size, pointer: false }
+    };
+    Signature::new(Name::declared("k", params), &params.split(", ").map(place).collect::<Vec<_>>())
+}
+
+fn value(kind: Passed, dtype: &str, size: usize) -> Value {
+    Value { kind, dtype: Some(dtype.into()), size, ..Value::default() }
+}
+
+fn array(dtype: &str) -> Value {
+    value(Passed::Array, dtype, 8)
+}
+
+fn int(size: usize, integer: i128) -> Value {
+    Value { integer: Some(integer), ..value(Passed::Number, &format!("int{}", size * 8), size) }
+}
+
+fn plain(integer: i128) -> Value {
+    Value { kind: Passed::Plain, ..int(8, integer) }
+}
+
+fn view(shape: &[u64], strides: &[i64]) -> Value {
+    Value {
+        view: Some(View { shape: shape.into(), strides: strides.into(), item_size: 4 }),
+        ..array("float32")
+    }
+}
+
+fn said(calls: &[(Api, &str, &[Value])]) -> String {
+    let findings =
+        calls.iter().map(|(api, params, values)| check_call(&kernel(params), values, *api).findings);
+    findings
+        .map(|findings| findings.first().map(|finding| format!("{finding}\n\n")).expect("a finding"))
+        .collect()
+}
+
+#[test]
+fn wrong_types_and_counts() {
+    assert_snapshot!(said(&[
+        (PyCuda, "float*, int", &[array("float64"), int(4, 1)]),
+        (PyCuda, "float*, int", &[value(Passed::Allocation, "float64", 8), int(4, 1)]),
+        (CuPy, "float*", &[array("uint8")]),
+        (PyCuda, "float*, int", &[array("float32"), int(8, 1)]),
+        (PyCuda, "float*, int", &[array("float32"), plain(1)]),
+        (CuPy, "float*, float", &[array("float32"), value(Passed::Plain, "float64", 8)]),
+        (CuPy, "float*, float", &[array("float32"), plain(2)]),
+        (PyCuda, "int, int, int*", &[array("int32"), array("int32"), array("int32")]),
+        (PyCuda, "int, int, int*", &[int(4, 1), array("int32")]),
+        (PyCuda, "int, float4", &[int(4, 1), value(Passed::Record, "void128", 16)]),
+    ]));
+}
+
+#[test]
+fn host_arrays() {
+    let host = [value(Passed::Host, "float32", 8)];
+    assert_snapshot!(said(&[(PyCuda, "float*", &host), (CuPy, "float*", &host)]));
+}
+
+#[test]
+fn integer_widths() {
+    assert_snapshot!(said(&[
+        (CuPy, "int", &[plain(4)]),
+        (CuPy, "int", &[plain(1 << 32)]),
+        (CuPy, "size_t", &[int(4, 4)]),
+        (PyCuda, "int, float*", &[int(8, 4), array("float32")]),
+        (PyCuda, "long, float*", &[int(4, -4), array("float32")]),
+    ]));
+    assert_eq!(check_call(&kernel("short"), &[plain(4)], CuPy).ranges, [(0, -32768..=65535)]);
+}
+
+#[test]
+fn strided_views() {
+    assert_snapshot!(said(&[
+        (CuPy, "float*, int", &[view(&[2], &[8]), int(4, 2)]),
+        (PyCuda, "float*", &[view(&[4, 2], &[32, 4])]),
+        (CuPy, "float*, int", &[view(&[3, 4], &[4, 12]), int(4, 3)]),
+    ]));
+}
+
+#[test]
+fn a_missing_context() {
+    assert_snapshot!(format!(
+        "{}\n\n{}",
+        missing_context("mem_alloc", Some("worker")),
+        missing_context("mem_alloc", None)
+    ));
+}
+
+#[test]
+fn deliberate_uses_pass() {
+    let float = value(Passed::Number, "float32", 4);
+    let calls: &[(Api, &str, &[Value])] = &[
+        (CuPy, "void*, char*, float4*", &[array("int16"), array("float64"), array("float32")]),
+        (CuPy, "float*, float*, float*", &[plain(0x7f00_0000_0000), plain(0), Value::default()]),
+        (CuPy, "float2*, Point*, long", &[array("complex64"), array("void96"), plain(-1)]),
+        (CuPy, "float2, float*", &[value(Passed::Host, "void64", 8), value(Passed::Host, "uint64", 8)]),
+        (CuPy, "float*, int, int", &[view(&[2], &[8]), int(4, 2), int(4, 2)]),
+        (CuPy, "float*, int", &[view(&[4, 2], &[32, 4]), int(4, 32)]),
+        (
+            PyCuda,
+            "float*, unsigned int",
+            &[Value { dtype: None, ..value(Passed::Allocation, "", 8) }, int(4, 1)],
+        ),
+        (PyCuda, "float2", &[float.clone(), float]),
+        (PyCuda, "int, int", &[value(Passed::Record, "void64", 8)]),
+        (
+            PyCuda,
+            "int, float4",
+            &[int(4, 1), value(Passed::Host, "uint8", 12), value(Passed::Record, "void128", 16)],
+        ),
+    ];
+    for (api, params, values) in calls {
+        assert_eq!(check_call(&kernel(params), values, *api).findings, [], "{params}");
+    }
+}
