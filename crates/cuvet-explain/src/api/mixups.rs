@@ -182,8 +182,9 @@ fn signature(message: &str, called: &[&str], wrong_count: bool) -> Option<Advice
     SIGNATURES.iter().find_map(|changed| {
         let name = changed.functions.iter().find(|name| called.contains(name));
         // The new type must be what the compiler expected, not part of the prototype that it quotes.
+        let outside_brackets = |before: &str| before.rfind('(') <= before.rfind(')');
         let expected =
-            |new_type: &str| message.split('(').any(|part| part.contains(new_type) && !part.contains(')'));
+            |new_type: &str| message.find(new_type).is_some_and(|at| outside_brackets(&message[..at]));
         let wants_new_type = changed.new_type.is_some_and(expected);
         let name = match name {
             Some(name) if wrong_count || wants_new_type => format!("`{name}`"),

@@ -1,22 +1,96 @@
 //! `cuvet explain`.
 
-use cuvet_rules::Rule;
+mod input;
+mod text;
 
-use crate::render::{self, BOLD, paint};
+use std::ffi::OsString;
+
+use cuvet_explain::Explanation;
+use cuvet_rules::{Rule, Severity};
+use serde::Serialize;
+
+use crate::options::{Allow, PlainFormat};
+use crate::render;
+use input::Input;
+
+/// Longer input is a log, not a name.
+const LONGEST_NAME: usize = 200;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cuvet explain 700
+  cuvet explain cudaErrorInsufficientDriver
+  cuvet explain no kernel image is available
+  cuvet explain build.log
+  python train.py 2>&1 | cuvet explain -")]
 pub(crate) struct Args {
-    /// A rule's name
-    query: String,
+    /// An error's number, name or message, a function, a rule, a log file, or `-` for standard input
+    #[arg(value_name = "CODE|NAME|RULE|TEXT|FILE", allow_negative_numbers = true)]
+    query: Vec<OsString>,
+
+    /// How to print the answer
+    #[arg(long, value_enum, default_value = "text")]
+    format: PlainFormat,
+
+    /// Accepted as by every command; `explain` has no findings to hide
+    #[arg(long, value_name = "RULE[:LIBRARY]", hide = true)]
+    allow: Vec<Allow>,
+}
+
+#[derive(Default, Serialize)]
+struct Answer {
+    /// Each meaning of what was asked, the usual one first.
+    errors: Vec<Explanation>,
+    rule: Option<Manual>,
+}
+
+#[derive(Serialize)]
+struct Manual {
+    name: &'static str,
+    severity: Severity,
+    summary: String,
+    manual: String,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
-    let rule = Rule::named(&args.query);
-    render::print_text(|out| match rule {
-        Some(rule) => {
-            writeln!(out, "{} ({})\n\n{}", paint(BOLD, rule.name), rule.severity, rule.manual())
-        }
-        None => writeln!(out, "Nothing here is recognised."),
-    })?;
-    Ok(u8::from(rule.is_none()))
+    let input = Input::read(&args.query)?;
+    let name = (input.bytes.len() <= LONGEST_NAME).then(|| encoding_rs::UTF_8.decode(&input.bytes).0);
+    let name = name.as_deref().map(str::trim).filter(|name| !name.contains('\n'));
+    let answer = answer(name, &input.bytes);
+    let found = answer.rule.is_some() || !answer.errors.is_empty();
+    if !found {
+        input.refuse_missing_file()?;
+    }
+    match args.format {
+        PlainFormat::Json => render::print_data(|out| render::json::write(out, &answer, &[]))?,
+        PlainFormat::Text => render::print_text(|out| match &answer.rule {
+            Some(rule) => text::manual(out, rule),
+            None if found => text::errors(out, &answer.errors),
+            None => text::nothing(out, name),
+        })?,
+    }
+    Ok(u8::from(!found))
+}
+
+fn answer(name: Option<&str>, log: &[u8]) -> Answer {
+    if let Some(rule) = name.and_then(rule_named) {
+        let manual = Manual {
+            name: rule.name,
+            severity: rule.severity,
+            summary: rule.summary(),
+            manual: rule.manual(),
+        };
+        return Answer { rule: Some(manual), ..Answer::default() };
+    }
+    let mut errors = name.map(cuvet_explain::look_up).unwrap_or_default();
+    if errors.is_empty() {
+        errors.extend(cuvet_explain::explain_log(log));
+    }
+    Answer { errors, rule: None }
+}
+
+/// A rule by its name, alone or as a finding shows it: `error[no-kernel-image]`.
+fn rule_named(text: &str) -> Option<&'static Rule> {
+    let bracketed = text.trim_end_matches(':').strip_suffix(']').and_then(|rest| rest.split_once('['));
+    Rule::named(bracketed.map_or(text, |(_, name)| name))
 }

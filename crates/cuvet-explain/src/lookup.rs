@@ -1,0 +1,116 @@
+//! Answers for a number, a name or a code's text, which need no search.
+
+use crate::answer::{Explanation, Name};
+use crate::api::{self, Api};
+use crate::facts::Facts;
+use crate::knowledge::{CODES, Entry, MESSAGES};
+
+/// What a number, an error's name or text, or a function's name stands for: each meaning, the usual one first.
+pub fn look_up(query: &str) -> Vec<Explanation> {
+    let query = query.trim_matches(|c: char| c.is_whitespace() || "\"'`.:,()[]#\u{feff}".contains(c));
+    if let Some(number) = number(query) {
+        return by_number(number);
+    }
+    let key = letters(query);
+    let is_named = |entry: &&Entry| {
+        let mut names = entry.names().map(|(_, name)| letters(name));
+        names.any(|name| name == key || (entry.is_core() && name.strip_prefix("cudaerror") == Some(&key)))
+    };
+    let is_said = |entry: &&Entry| entry.says.iter().any(|words| letters(words) == key);
+    // `CUresult.CUDA_ERROR_X` and `CudaError::X` name the same as `X`.
+    let unqualified = query.rsplit(['.', ':']).next().filter(|last| *last != query && !query.contains(' '));
+    let code = CODES.iter().find(is_named).or_else(|| CODES.iter().find(is_said));
+    let entry = code.or_else(|| MESSAGES.iter().find(|entry| letters(entry.id()) == key));
+    let found = entry.map(plain).filter(|found| !found.causes.is_empty()).or_else(|| function(query));
+    match (found, unqualified) {
+        (Some(found), _) => vec![found],
+        (None, Some(last))
+            if query.to_lowercase().contains("cu") && last.starts_with(char::is_alphabetic) =>
+        {
+            look_up(last)
+        }
+        _ => by_part_of_text(&key),
+    }
+}
+
+/// Every name of every code.
+pub fn error_names() -> impl Iterator<Item = &'static str> {
+    CODES.iter().flat_map(Entry::names).map(|(_, name)| name)
+}
+
+fn plain(entry: &'static Entry) -> Explanation {
+    Explanation::of(entry, &Facts::default())
+}
+
+/// Case, spaces and underscores make no difference to a name.
+fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Reads `700`, `0x2bc` and `error code 700`.
+fn number(query: &str) -> Option<u32> {
+    let query = query.to_ascii_lowercase();
+    let words = query.split([' ', ':', '=', '(', '#']);
+    let mut words = words.filter(|word| !["", "error", "err", "code", "status"].contains(word));
+    let (word, None) = (words.next()?, words.next()) else { return None };
+    word.strip_prefix("0x").map_or(word.parse(), |digits| u32::from_str_radix(digits, 16)).ok()
+}
+
+fn is_obsolete(entry: &Entry) -> bool {
+    entry.causes == ["obsolete-code"]
+}
+
+/// The driver's or runtime's code of this number, by the old numbering where it now has no use.
+pub(crate) fn code_numbered(number: u32) -> Option<&'static Entry> {
+    let current = CODES.iter().find(|entry| entry.is_core() && entry.number == Some(number));
+    let old = || CODES.iter().find(|entry| entry.before_10_1 == Some(number));
+    current.filter(|entry| !is_obsolete(entry)).or_else(old).or(current)
+}
+
+fn by_number(number: u32) -> Vec<Explanation> {
+    let current = || CODES.iter().filter(|entry| entry.number == Some(number));
+    let old = CODES.iter().filter(|entry| entry.before_10_1 == Some(number)).map(|entry| {
+        let names = entry.runtime.iter().map(|name| Name { api: "runtime before CUDA 10.1", name }).collect();
+        Explanation { code: Some(number), names, ..plain(entry) }
+    });
+    let in_use = current().filter(|entry| !is_obsolete(entry)).map(plain);
+    in_use.chain(old).chain(current().filter(|entry| is_obsolete(entry)).map(plain)).collect()
+}
+
+/// The one code whose text has these words, as in `no kernel image`.
+fn by_part_of_text(key: &str) -> Vec<Explanation> {
+    let mut found = CODES.iter().filter(|entry| entry.says.iter().any(|words| letters(words).contains(key)));
+    match (found.next(), found.next()) {
+        (Some(entry), None) if key.len() >= 12 => vec![plain(entry)],
+        _ => Vec::new(),
+    }
+}
+
+/// Where a function is declared and defined, and the mistakes that are made with it.
+fn function(symbol: &str) -> Option<Explanation> {
+    let function = api::function(symbol)?;
+    let name = function.name;
+    let mut meaning = match function.api {
+        Api::Driver => "A function of the driver API: it needs `cuda.h` and `-lcuda` (`cuda.lib`), and returns a `CUresult`.",
+        Api::Runtime => {
+            "A function of the runtime API: it needs `cuda_runtime.h` and `-lcudart`, and returns a `cudaError_t`."
+        }
+    }
+    .to_owned();
+    let newest = api::newest_symbol(name).filter(|newest| *newest != symbol && symbol == name);
+    if let Some(since) = function.since {
+        meaning += &format!(" It came with CUDA {since}.");
+    }
+    if let Some(newest) = newest {
+        meaning += &format!(" Its current symbol is `{newest}`.");
+    }
+    let advice = [
+        format!("too few arguments\n{name}"),
+        format!("conversion from int\n{name}"),
+        format!("'{name}' is undefined"),
+    ];
+    let advice = advice.iter().filter_map(|message| api::advise(message));
+    let causes =
+        advice.filter(|advice| !advice.id.ends_with("header-missing")).map(|advice| (&advice).into());
+    Some(Explanation { id: name.to_owned(), meaning, causes: causes.collect(), ..Explanation::default() })
+}

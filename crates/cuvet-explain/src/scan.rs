@@ -1,0 +1,296 @@
+//! One pass over a log that finds the known errors in it.
+//!
+//! An automaton looks for every entry's words at once; patterns run only on the lines that have them.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use regex::bytes::Regex;
+
+use crate::api;
+use crate::knowledge::{CODES, Entry, MESSAGES, Rank, regex};
+use crate::lookup::code_numbered;
+
+/// How much of a very long line is read on each side of a match.
+const REACH: usize = 2000;
+/// From this size, the faster automaton repays the time that it takes to build.
+const LARGE_LOG: usize = 8 << 20;
+const MOST_CLUE_LINES: usize = 200;
+
+/// The first sighting of an entry.
+pub(crate) struct Hit {
+    pub(crate) entry: &'static Entry,
+    pub(crate) rank: Rank,
+    pub(crate) line: Range<usize>,
+    /// Where the words are.
+    pub(crate) at: usize,
+    /// What the rest of the log must show.
+    pub(crate) when: &'static str,
+    /// Only a number was printed, which old runtimes used differently.
+    by_number: bool,
+}
+
+pub(crate) struct Scan {
+    /// The most telling first.
+    pub(crate) hits: Vec<Hit>,
+    /// Lines that may name a GPU or a version, wherever they are.
+    pub(crate) clue_lines: Vec<Range<usize>>,
+}
+
+/// What some words are a sign of.
+#[derive(Clone, Copy)]
+enum Sign {
+    Message(&'static Entry),
+    /// `CUDA_ERROR_INVALID_PTX` or `cudaErrorInvalidPtx`.
+    Name(&'static Entry),
+    /// `a PTX JIT compilation failed`.
+    Text(&'static Entry),
+    /// `InvalidPtx`, as bindings for Rust and C# print it.
+    Variant(&'static Entry),
+    /// A call or an API, which a number may follow.
+    Number,
+    Clue,
+}
+
+const BEFORE_NUMBERS: &[&str] = &[
+    "cuda",
+    "cuInit",
+    "CUresult",
+    "cuMem",
+    "cuModule",
+    "cuCtx",
+    "cuLaunch",
+    "cuDevice",
+    "cuIpc",
+    "cuStream",
+    "cuEvent",
+    "cuLi",
+    "cuGet",
+    "cuGraph",
+    "cuFunc",
+    "cuKernel",
+    "cuPointer",
+    "nvrtc",
+    "cublas",
+];
+const NEAR_CLUES: &[&str] = &[
+    "NVIDIA ",
+    "GeForce",
+    "Tesla ",
+    "Quadro ",
+    "Driver Version",
+    "driver_version",
+    "Runtime Version",
+    "+cu1",
+    "compilation tools",
+    "capability",
+    "docker run",
+    "CUDA_VISIBLE_DEVICES",
+];
+
+/// Every sign's words, in order of precedence on one line.
+static SIGNS: LazyLock<Vec<(String, Sign)>> = LazyLock::new(|| {
+    let mut signs = Vec::new();
+    for entry in MESSAGES.iter() {
+        signs.extend(entry.says.iter().map(|words| (words.clone(), Sign::Message(entry))));
+    }
+    for entry in CODES.iter().filter(|entry| entry.number != Some(0)) {
+        signs.extend(entry.names().map(|(_, name)| (name.to_owned(), Sign::Name(entry))));
+        signs.extend(entry.says.iter().map(|words| (words.clone(), Sign::Text(entry))));
+        signs.extend(entry.driver.iter().map(|name| (variant(name), Sign::Variant(entry))));
+    }
+    signs.extend(BEFORE_NUMBERS.iter().map(|&words| (words.to_owned(), Sign::Number)));
+    signs.extend(NEAR_CLUES.iter().map(|&words| (words.to_owned(), Sign::Clue)));
+    signs.sort_by_key(|(words, sign)| match sign {
+        // A harmless message explains the alarming words on its line.
+        Sign::Message(entry) if entry.rank == Rank::Noise => (Rank::Error, 0, 0),
+        Sign::Message(entry) => (entry.rank, 1, 0),
+        Sign::Name(entry) => (entry.rank, 2, 0),
+        // Bindings say "unknown error" of any number that they do not know.
+        Sign::Text(entry) if entry.number == Some(999) => (entry.rank, 6, 0),
+        Sign::Text(entry) => (entry.rank, 3, usize::MAX - words.len()),
+        Sign::Variant(entry) => (entry.rank, 4, 0),
+        Sign::Number => (Rank::Error, 5, 0),
+        Sign::Clue => (Rank::Silent, 7, 0),
+    });
+    signs
+});
+
+/// `InvalidPtx` for `CUDA_ERROR_INVALID_PTX`.
+fn variant(name: &str) -> String {
+    name.split('_').skip(2).map(|word| word[..1].to_owned() + &word[1..].to_lowercase()).collect()
+}
+
+fn automaton(length: usize) -> &'static AhoCorasick {
+    static BUILT: [OnceLock<AhoCorasick>; 2] = [const { OnceLock::new() }; 2];
+    let large = length >= LARGE_LOG;
+    BUILT[usize::from(large)].get_or_init(|| {
+        let kind = if large { AhoCorasickKind::DFA } else { AhoCorasickKind::ContiguousNFA };
+        let mut builder = AhoCorasick::builder();
+        builder.ascii_case_insensitive(true).kind(Some(kind));
+        builder.build(SIGNS.iter().map(|(words, _)| words)).expect("the words fit an automaton")
+    })
+}
+
+pub(crate) fn scan(text: &str) -> Scan {
+    let mut scan = Scan { hits: Vec::new(), clue_lines: Vec::new() };
+    let (mut line, mut signs) = (0..0, Vec::new());
+    for found in automaton(text.len()).find_overlapping_iter(text) {
+        // The end of a cut line may have lost its context, so what is there starts a new one.
+        let cut = line.len() > REACH && found.end() + REACH / 4 > line.end && line.end < text.len();
+        if found.end() > line.end || (cut && !matches!(text.as_bytes()[line.end], b'\n' | b'\r')) {
+            scan.judge(text, &line, &mut signs);
+            line = line_at(text, found.start());
+        }
+        signs.push((found.pattern().as_usize(), found.start()));
+    }
+    scan.judge(text, &line, &mut signs);
+    let named: Vec<usize> = scan.hits.iter().filter(|hit| !hit.by_number).map(|hit| hit.line.start).collect();
+    scan.hits.retain(|hit| !hit.by_number || !named.contains(&(hit.line.end + 1)));
+    scan.hits.sort_by_key(|hit| (hit.rank, hit.at));
+    scan
+}
+
+/// The line that holds `at`, cut to [`REACH`] on each side.
+pub(crate) fn line_at(text: &str, at: usize) -> Range<usize> {
+    let (from, to) =
+        (text.ceil_char_boundary(at.saturating_sub(REACH)), text.floor_char_boundary(at + REACH));
+    let bytes = text.as_bytes();
+    let start = memchr::memrchr2(b'\n', b'\r', &bytes[from..at]).map_or(from, |found| from + found + 1);
+    start..memchr::memchr2(b'\n', b'\r', &bytes[at..to]).map_or(to, |found| at + found)
+}
+
+/// The line and the next one, where a compiler shows the source.
+pub(crate) fn with_next_line<'a>(text: &'a str, line: &Range<usize>) -> &'a str {
+    &text[line.start..line_at(text, text.ceil_char_boundary(line.end + 1)).end]
+}
+
+static SPEAKS_OF_CUDA: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?:^|[^/\\\w.-])cuda(?:[^/\\\w.-]|$)|(?-i:\bcu(?:da)?[A-Z]\w)|cuda_?(?:api|runtime|driver)?_?(?:error|exception|check|call|assert)|gpu ?assert|\.cuh?(?: \d|:\d+(?:[^:\d]|$))|cuda\.\w+(?:\.\w+)?Error",
+    )
+});
+/// Source code that tests for an error, and other vendors' runtimes, which borrow CUDA's words.
+static IS_NO_REPORT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"[=!]= ?[\w.:]*$|\b(?:case|except) \(?[\w.:]*$|\bHIP error|\bhipError"));
+static BEFORE_VARIANT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?:Error: |\bErr\(|value: |Cuda\w*\(|CudaError::|(?-i:\bError))$"));
+static IS_WARNING: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"warning\b|\bwarn\b|(?-i:\b(?:INFO|DEBUG)\b|\b[WI]\d{4} \d|: [WI] \w|\[[WI][ :\]\d])")
+});
+/// Failures that frameworks print as warnings before they go on to fail for that reason.
+static IS_FATAL_WARNING: LazyLock<Regex> = LazyLock::new(|| {
+    regex("CUDA initialization|cuInit|DeviceCount|NCCL WARN|not compatible with the current|, needed by")
+});
+
+impl Scan {
+    /// Records what one line says, given the signs on it by index and position.
+    fn judge(&mut self, text: &str, line: &Range<usize>, signs: &mut Vec<(usize, usize)>) {
+        signs.sort_unstable();
+        let has_clue = signs.last().is_some_and(|&(index, _)| matches!(SIGNS[index].1, Sign::Clue));
+        if has_clue && self.clue_lines.len() < MOST_CLUE_LINES {
+            let line = line.start..line.start + with_next_line(text, line).len();
+            self.clue_lines.push(line);
+        }
+        signs.dedup_by_key(|&mut (index, _)| match SIGNS[index].1 {
+            Sign::Number => usize::MAX,
+            _ => index,
+        });
+        for (index, at) in signs.drain(..) {
+            let Some(mut hit) = confirm(text, line, &SIGNS[index], at.max(line.start)) else { continue };
+            let (stands_alone, own_rank) = (hit.when.is_empty(), hit.rank);
+            let seen_at =
+                |rank| self.hits.iter().any(|seen| std::ptr::eq(seen.entry, hit.entry) && seen.rank <= rank);
+            if !seen_at(own_rank) {
+                let before = &text.as_bytes()[line.start..hit.at];
+                if IS_WARNING.is_match(before) && !IS_FATAL_WARNING.is_match(text[line.clone()].as_bytes()) {
+                    hit.rank = own_rank.max(Rank::Vague);
+                }
+                if !seen_at(hit.rank) {
+                    self.hits.push(hit);
+                }
+            }
+            if stands_alone {
+                break;
+            }
+        }
+    }
+}
+
+/// The hit, if the rest of the line bears the sign out.
+fn confirm(text: &str, line: &Range<usize>, (words, sign): &(String, Sign), at: usize) -> Option<Hit> {
+    let bytes = text.as_bytes();
+    let (whole, before) = (&bytes[line.clone()], &bytes[line.start..at]);
+    let in_word = |byte: Option<&u8>| byte.is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let ends_word = !in_word(bytes.get(at + words.len()));
+    let is_report = || ends_word && !IS_NO_REPORT.is_match(before);
+    let hit = |entry: &'static Entry| Hit {
+        entry,
+        rank: entry.rank,
+        line: line.clone(),
+        at,
+        when: &entry.when,
+        by_number: false,
+    };
+    match *sign {
+        Sign::Message(entry) => {
+            let fits = entry.regex().is_none_or(|pattern| pattern.is_match(whole))
+                && (!entry.from_headers || api::advise(with_next_line(text, line)).is_some());
+            fits.then(|| hit(entry))
+        }
+        Sign::Name(entry) => is_report().then(|| hit(entry)),
+        Sign::Text(entry) => {
+            ((!entry.everyday_words || SPEAKS_OF_CUDA.is_match(whole)) && is_report()).then(|| hit(entry))
+        }
+        Sign::Variant(entry) => {
+            let fits = bytes[at..].starts_with(words.as_bytes())
+                && ends_word
+                && BEFORE_VARIANT.is_match(before)
+                && (!before.ends_with(b"Error") || SPEAKS_OF_CUDA.is_match(whole))
+                && (before.ends_with(b"Error")
+                    || matches!(bytes.get(at + words.len()), None | Some(b')' | b'\'' | b'\n' | b'\r')));
+            let only_cuda = words.contains("Ptx") || words.contains("Gpu");
+            fits.then(|| Hit { when: if only_cuda { "" } else { "gpu_work" }, ..hit(entry) })
+        }
+        Sign::Number => numbered(&text[line.clone()]).map(|entry| Hit { by_number: true, ..hit(entry) }),
+        Sign::Clue => None,
+    }
+}
+
+/// The ways in which a bare result is printed. Each has the number in a group, after any API or call.
+static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
+    // Not a measurement such as `35 ms` or `2.5`.
+    let end = r"(?:$|[^\w. ]|\.(?: |$)| [^\w]| (?:at|in|on|from|for|cu\w+)\b)";
+    regex(&[
+        r"\[(\d{1,3})\] Call to cu".to_owned(),
+        format!(r"\b(cuda|nvrtc|cublas)[ _]?(?:runtime |driver )?(?:api )?(?:error|failure|result)(?:_t)?(?: code| unknown)?[ :=(#\[]{{1,3}}(\d{{1,3}}){end}"),
+        r"\bcuda (?:runtime |driver )?(?:api )?error\b.*\b(?:code|error)[ =:(]{1,3}(\d{1,3})\b".to_owned(),
+        r"\bCUresult[ :=(]{1,3}(\d{1,3})\b".to_owned(),
+        format!(r"(?-i:\b(cu(?:da)?[A-Z]\w+))(?:\(.*\))?(?::? (?:failed|returned|returns|error)| ?->| ?=|: (?:unknown )?error)(?:[ :=(,]*(?:with|unknown|error|code|status|result|rc|err))*[ :=(]*(\d{{1,3}}){end}"),
+        r"\b(cuInit)(?:\(0?\))?: (\d{1,3})\b".to_owned(),
+    ].join("|"))
+});
+
+/// The code that a line gives only as a number.
+fn numbered(line: &str) -> Option<&'static Entry> {
+    // Finding the groups costs far more than finding that there are none.
+    let groups = NUMBERED.is_match(line.as_bytes()).then(|| NUMBERED.captures(line.as_bytes()))??;
+    let mut groups = groups.iter().skip(1).flatten().map(|group| &line[group.range()]).collect::<Vec<_>>();
+    let number: u32 = groups.pop()?.parse().ok().filter(|&number| number != 0)?;
+    let source = groups.pop().unwrap_or("cuda");
+    let of = |name: fn(&Entry) -> &Option<String>| {
+        CODES.iter().find(|entry| entry.number == Some(number) && name(entry).is_some())
+    };
+    match source.to_ascii_lowercase().as_str() {
+        "nvrtc" => of(|entry| &entry.nvrtc),
+        "cublas" => of(|entry| &entry.cublas),
+        "cuda" => code_numbered(number),
+        _ => {
+            // Such a line more often shows the count or the device than the result.
+            let name = api::function(source)?.name;
+            let is_query = ["Count", "GetDevice", "Attribute"].iter().any(|end| name.ends_with(end));
+            code_numbered(number).filter(|_| !is_query || number > 16 || line.contains("fail"))
+        }
+    }
+}

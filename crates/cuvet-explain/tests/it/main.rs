@@ -1,0 +1,5 @@
+//! Logs, look-ups, and the data against CUDA's own headers and tools.
+
+mod headers;
+mod logs;
+mod lookups;
