@@ -25,6 +25,7 @@ def enable(*, allow: Iterable[str] = ()) -> None:
     The libraries' own compile and lookup errors gain a diagnosis. `allow` names rules to leave out.
     """
     allowed = {_native.rule_name(name) for name in ([allow] if isinstance(allow, str) else allow)}
+    shown: dict[str, dict[Any, Any]] = {}
 
     def listen(found: Sequence[dict[str, Any]], error: BaseException | None) -> None:
         findings = [Finding._from_json(each) for each in found if each["rule"] not in allowed]
@@ -35,8 +36,10 @@ def enable(*, allow: Iterable[str] = ()) -> None:
             raise KernelCallError(findings)
         else:
             for finding in findings:
-                place = finding.locations[0]
-                warnings.warn_explicit(KernelWarning(finding), KernelWarning, place.file or "", place.line or 0)
+                file, line = finding.locations[0].file or "", finding.locations[0].line or 0
+                warnings.warn_explicit(
+                    KernelWarning(finding), KernelWarning, file, line, registry=shown.setdefault(file, {})
+                )
 
     _active_hooks().listen(listen, _native.ask)
 

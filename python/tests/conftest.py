@@ -38,7 +38,7 @@ class Setting:
     def output(self, *arguments, **options):
         done = self.run(*arguments, **options)
         assert done.returncode == 0, done.stderr
-        assert "goes unchecked" not in done.stderr
+        assert "cuvet: cannot" not in done.stderr
         return done.stdout
 
 

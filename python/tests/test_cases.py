@@ -36,7 +36,7 @@ def test_enable_is_silent_on_correct_programs(enabled):
 
 def reported(setting, command, report, *arguments, **options):
     done = setting.run(*arguments, under=[command, "run", "--format=json", "--output", report, "--"], **options)
-    assert "goes unchecked" not in done.stderr
+    assert "cuvet: cannot" not in done.stderr
     findings = json.loads(report.read_text())["findings"]
     return done, [finding for finding in findings if finding["severity"] != "note"]
 
@@ -69,6 +69,7 @@ sys.argv[1:] = ["list"]
 runpy.run_path({str(setting.cases)!r})["float64_array"](True)
 """
     done, findings = reported(setting, command, tmp_path / "report", "-c", script, with_package=True)
+    assert "_hooks" not in done.stderr
     assert "cuvet.KernelCallError: error[argument-type]" in done.stderr
     assert [(finding["rule"], finding["count"]) for finding in findings] == [("argument-type", 1)]
 

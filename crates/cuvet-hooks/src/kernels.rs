@@ -46,6 +46,10 @@ impl Description {
         signature
     }
 
+    pub(crate) fn lacks_types(&self) -> bool {
+        !self.layout.is_empty() && !self.typed_symbol.starts_with("_Z")
+    }
+
     pub(crate) fn limits(&self) -> Limits {
         let Self { launch_bounds, required_block, cluster, registers, .. } = *self;
         Limits { launch_bounds, required_block, cluster, registers, ..Limits::default() }

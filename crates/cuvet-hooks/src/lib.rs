@@ -45,7 +45,11 @@ pub fn answer(question: &[u8], image: &[u8]) -> Answer {
     };
     let (mut findings, mut reply) = match about {
         About::Module { source } => {
-            (Vec::new(), json!({ "kernels": kernels::describe(image, source.as_ref()) }))
+            let kernels = kernels::describe(image, source.as_ref());
+            // With no source, no types were to be expected.
+            let untyped = kernels.iter().filter(|(_, kernel)| source.is_some() && kernel.lacks_types());
+            let untyped: Vec<_> = untyped.map(|(symbol, _)| symbol).collect();
+            (Vec::new(), json!({ "kernels": kernels, "untyped": untyped }))
         }
         About::Launch(launch) => judge(*launch),
         About::CompileError { source, log } => (source.call().diagnose(&log), json!({})),

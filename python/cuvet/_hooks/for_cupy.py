@@ -134,11 +134,14 @@ def _kernel_class(cupy: Any, original: Any, original_module: Any) -> Any:
         def __call__(self, grid: Any, block: Any, args: Any, **kwargs: Any) -> Any:
             kernel, shared = self._cuvet_kernel, kwargs.get("shared_mem", 0)
             if not (kernel and kernel.passed(grid, block, shared, args)) and self._cuvet_source:
-                self._cuvet_check((grid, block, shared), args)
+                try:
+                    self._cuvet_check((grid, block, shared), args)
+                except Exception as error:
+                    judge.end_at_caller(error)
+                    raise
             return launch(self, grid, block, args, **kwargs)
 
         def _cuvet_check(self, shape: tuple[Any, Any, Any], args: Any) -> None:
-            __tracebackhide__ = True
             function = self.kernel
             if self._cuvet_kernel is None and self._cuvet_source:
                 try:
@@ -179,7 +182,8 @@ def _kernel_class(cupy: Any, original: Any, original_module: Any) -> Any:
                 "enable_cooperative_groups",
                 "name_expressions",
             )
-            return original_module(path=self.file_path, **{key: state[key] for key in shared})
+            keys = (*shared, "jitify") if state.get("jitify") else shared
+            return original_module(path=self.file_path, **{key: state[key] for key in keys})
 
     return RawKernel
 

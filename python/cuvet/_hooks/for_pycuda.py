@@ -34,7 +34,11 @@ def _wrap(owner: Any, *names: str) -> Callable[[Callable[..., Any]], None]:
 
         @functools.wraps(original)
         def hooked(*args: Any, **kwargs: Any) -> Any:
-            return hook(original, *args, **kwargs)
+            try:
+                return hook(original, *args, **kwargs)
+            except Exception as error:
+                judge.end_at_caller(error)
+                raise
 
         setattr(owner, name, hooked)
 
@@ -63,7 +67,7 @@ def hook_driver(driver: Any) -> None:
 
 
 def _explain_no_context(driver: Any, call: str, error: Exception) -> None:
-    if "context" in str(error) and driver.Context.get_current() is None:
+    if "context" in str(error).lower() and driver.Context.get_current() is None:
         thread = None if threading.current_thread() is threading.main_thread() else threading.current_thread().name
         judge.tell(judge.ask("missing_context", lambda: {"call": call, "thread": thread}), error)
 
@@ -149,7 +153,7 @@ def _hook_modules(driver: Any) -> None:
         try:
             found = original(self, name)
         except driver.LogicError as error:
-            if program and "not found" in str(error):
+            if program and re.search("not.found", str(error), re.IGNORECASE):
                 program.explain_missing(name, kind, error)
             raise
         if program and kind == "kernel":
@@ -187,7 +191,11 @@ def _hook_launches(driver: Any) -> None:
         if kernel:
             grid, block, shared = kwargs.get("grid", (1, 1)), kwargs.get("block"), kwargs.get("shared", 0)
             if not kernel.passed(grid, block, shared, args):
-                check(self, (grid, block, shared), args, None)
+                try:
+                    check(self, (grid, block, shared), args, None)
+                except Exception as error:
+                    judge.end_at_caller(error)
+                    raise
         return call(self, *args, **kwargs)
 
     def hook_prepared(name: str, skipped: int) -> None:
@@ -199,14 +207,16 @@ def _hook_launches(driver: Any) -> None:
             if kernel and (form := self.__dict__.get("arg_format")) is not None:
                 shared, given = kwargs.get("shared_size", 0), args[skipped:]
                 if not kernel.passed(grid, block, shared, given, form):
-                    check(self, (grid, block, shared), given, form)
+                    try:
+                        check(self, (grid, block, shared), given, form)
+                    except Exception as error:
+                        judge.end_at_caller(error)
+                        raise
             return prepared(self, grid, block, *args, **kwargs)
 
         setattr(function, name, checked_prepared)
 
     def check(self: Any, shape: tuple[Any, Any, Any], args: Sequence[Any], form: str | None) -> None:
-        __tracebackhide__ = True
-
         def describe() -> list[Described]:
             return [_describe(driver, arg) for arg in args] if form is None else _describe_prepared(driver, form, args)
 

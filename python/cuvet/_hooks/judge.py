@@ -17,11 +17,16 @@ _LIBRARIES = ("pycuda", "cupy", "cupyx", "cupy_backends")
 _said: set[str] = set()
 
 
+def say(message: str, detail: str = "") -> None:
+    """Say once that a check is not being made."""
+    if message not in _said and sys.stderr:
+        _said.add(message)
+        print(f"cuvet: {message}{detail}", file=sys.stderr)
+
+
 def give_up(what: str, error: Exception) -> None:
-    """Say once that a check is not being made. cuvet's own trouble must not stop the program."""
-    if what not in _said and sys.stderr:
-        _said.add(what)
-        print(f"cuvet: {what}, so it goes unchecked: {error!r}", file=sys.stderr)
+    """cuvet's own trouble must not stop the program."""
+    say(f"{what}, so it goes unchecked", f": {error!r}")
 
 
 def ask(kind: str, collect: Callable[[], Json], image: bytes = b"") -> Json:
@@ -41,9 +46,14 @@ def ask(kind: str, collect: Callable[[], Json], image: bytes = b"") -> Json:
 
 def tell(answer: Json, error: BaseException | None = None) -> None:
     """Pass an answer's findings on. Without an `error` of the library's own to explain, this may raise."""
-    __tracebackhide__ = True
     if State.listener and answer.get("findings"):
         State.listener(answer["findings"], error)
+
+
+def end_at_caller(error: Exception) -> None:
+    """Make a diagnosed error's traceback end at the user's line, when a bare `raise` follows."""
+    if hasattr(error, "findings"):
+        error.__traceback__ = None
 
 
 def ask_supervisor(folder: str, question: str, image: bytes) -> str:

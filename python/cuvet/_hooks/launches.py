@@ -18,13 +18,14 @@ Described = tuple[Json, "Reader | None"]
 Guard = tuple[int, Reader, Container[object]]
 
 _MOST_VERDICTS = 256
-_kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
+_programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
 
 def forget_verdicts() -> None:
     """What passed under one listener may not pass under the next."""
-    for kernel in list(_kernels):
-        kernel.verdicts.clear()
+    for program in list(_programs):
+        for verdicts in list(program.verdicts.values()):
+            verdicts.clear()
 
 
 class Program:
@@ -34,13 +35,18 @@ class Program:
         self.library = library
         self._image = image
         self._source = source
-        self._kernels: Json | None = None
+        self._answer: Json = {}
+        # By symbol, and kept here since programs often look a kernel up anew for each launch.
+        self.verdicts: dict[str, dict[object, Verdict]] = {}
+        _programs.add(self)
 
-    def kernel(self, symbol: str) -> Json | None:
+    def describe(self, symbol: str) -> Json | None:
         """What the rules know of a kernel. The first use may compile, to learn the parameters' types."""
-        if self._kernels is None:
-            self._kernels = judge.ask("module", lambda: {"source": self._source}, self._image).get("kernels")
-        return (self._kernels or {}).get(symbol)
+        if not self._answer:
+            self._answer = judge.ask("module", lambda: {"source": self._source}, self._image)
+        if symbol in self._answer.get("untyped", ()):
+            judge.say(f"cannot learn the parameter types of `{symbol}`, so only their count and sizes are checked")
+        return self._answer.get("kernels", {}).get(symbol)  # type: ignore[no-any-return]
 
     def explain_missing(self, name: object, kind: str, error: Exception) -> None:
         facts = {"library": self.library, "name": judge.text(name), "kind": kind}
@@ -65,8 +71,7 @@ class Kernel:
     def __init__(self, program: Program, symbol: str) -> None:
         self.program = program
         self.symbol = symbol
-        self.verdicts: dict[object, Verdict] = {}
-        _kernels.add(self)
+        self.verdicts = program.verdicts.setdefault(symbol, {})
 
     def passed(self, grid: Any, block: Any, shared: Any, args: Sequence[Any], form: str | None = None) -> bool:
         """Whether a launch like this one has passed. This is all that most calls cost."""
@@ -93,7 +98,6 @@ class Kernel:
         form: str | None = None,
     ) -> None:
         """Have the rules judge a launch. `form` is whatever else decides how the arguments are passed."""
-        __tracebackhide__ = True
         grid, block, shared = shape
         try:
             geometry = {"grid": _sides(grid), "block": _sides(block), "shared": _count(shared)}
@@ -108,10 +112,10 @@ class Kernel:
             values = [facts for facts, _ in described]
             return {"library": self.program.library, "kernel": kernel, "values": values, **geometry, **limits()}
 
-        kernel = self.program.kernel(self.symbol)
+        kernel = self.program.describe(self.symbol)
         answer = judge.ask("launch", collect) if kernel else {}
         judge.tell(answer)
-        # An error is not remembered, so that each wrong line is reported; one that was allowed must stay cheap.
+        # `cuvet run` counts each wrong call. Without it, an error that did not raise is one that was allowed.
         if State.supervised and any(found["severity"] == "error" for found in answer.get("findings", ())):
             return
         if len(self.verdicts) >= _MOST_VERDICTS:

@@ -8,7 +8,7 @@ import pycuda.autoinit
 import pycuda.driver as cuda
 from harness import correct, main, mistake
 from pycuda import gpuarray
-from pycuda.compiler import SourceModule, compile
+from pycuda.compiler import DynamicSourceModule, SourceModule, compile
 
 ON_GPU = "CUVET_TEST_MACHINE" not in os.environ
 SOURCE = """
@@ -172,6 +172,14 @@ def kernel_of_a_bare_cubin(bad):
     module = cuda.module_from_buffer(bytearray(compile(SOURCE, no_extern_c=True)))
     data = numbers(np.float64 if bad else np.float32)
     module.get_function("_Z9double_itPfi")(cuda.In(data), FOUR, **BLOCK)  # here
+
+
+if ON_GPU:
+
+    @mistake("error", "argument-type", "`data`", "float64 array")
+    def linked_module(bad):
+        data = numbers(np.float64 if bad else np.float32)
+        DynamicSourceModule(SOURCE).get_function("double_it")(cuda.In(data), FOUR, **BLOCK)  # here
 
 
 @correct

@@ -87,6 +87,8 @@ impl Driver {
 
 forward! {
     cuDeviceGetCount(out: *mut i32) => put(out, MACHINE.gpus.len() as i32);
+    cuDeviceComputeCapability(major: *mut i32, minor: *mut i32, device: CUdevice) =>
+        arch(device).and_then(|arch| put(major, arch as i32 / 10).and(put(minor, arch as i32 % 10)));
     cuDeviceGet(out: *mut CUdevice, ordinal: i32) => put(out, arch(ordinal).map(|_| ordinal)?);
     cuDeviceTotalMem_v2(out: *mut usize, device: CUdevice) => put(out, arch(device).map(|_| crate::TOTAL_MEMORY)?);
     cuDeviceGetUuid(out: *mut CUuuid, device: CUdevice) => Self::cuDeviceGetUuid_v2(out, device);
