@@ -8,6 +8,7 @@ mod compilers;
 mod files;
 mod installation;
 mod libcuda;
+pub mod links;
 pub mod loader;
 mod machine;
 pub mod probe;

@@ -72,5 +72,5 @@ fn is_stub(path: &Path) -> bool {
     let Some(bytes) = files::map(path) else { return false };
     let Some(file) = HostFile::parse(&bytes) else { return false };
     let in_stubs = path.parent().is_some_and(|folder| files::name(folder) == "stubs");
-    file.imports().all(|import| import.optional) && (in_stubs || file.exports().count() > 200)
+    file.imports().all(|import| import.optional) && (in_stubs || file.exports(|_| true).count() > 200)
 }

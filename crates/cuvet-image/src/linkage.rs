@@ -1,9 +1,13 @@
 //! What a host file asks of the loader, and what it offers to other files.
 
+use std::collections::HashSet;
+
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::read::{ExportFlags, ImportFlags, ImportLibraryFlags, NameOrOrdinal};
-use object::{Endianness, FileKind, Object, ObjectKind, ObjectSection, ObjectSymbol, StringTable};
+use object::{
+    Endianness, FileKind, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, StringTable,
+};
 
 /// The kind of process that a file can be part of. A loader passes over files of other platforms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,10 +61,6 @@ pub struct Linkage {
     pub runpath: Option<String>,
     /// False if it was linked with `-z nodefaultlib`.
     pub default_folders: bool,
-    /// Whether it was linked with `-Bsymbolic`, so that its own definitions come first.
-    pub symbolic: bool,
-    /// Whether it was linked with `-z now`, so that a missing function stops it from loading.
-    pub bind_now: bool,
 }
 
 impl Linkage {
@@ -84,8 +84,6 @@ impl Linkage {
             rpath: None,
             runpath: None,
             default_folders: true,
-            symbolic: false,
-            bind_now: platform.is_windows(),
         }
     }
 
@@ -119,13 +117,11 @@ impl Linkage {
         linkage.soname = value(elf::DT_SONAME).and_then(string);
         linkage.rpath = value(elf::DT_RPATH).and_then(string);
         linkage.runpath = value(elf::DT_RUNPATH).and_then(string);
-        let [flags, flags_1] = [elf::DT_FLAGS, elf::DT_FLAGS_1].map(|tag| value(tag).unwrap_or(0));
+        let flags_1 = value(elf::DT_FLAGS_1).unwrap_or(0);
         // Old linkers do not mark position-independent programs; libc has an interpreter, but also a soname.
         let interpreted = segments.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP);
         linkage.program |= flags_1 & elf::DF_1_PIE.0 != 0 || (interpreted && linkage.soname.is_none());
         linkage.default_folders = flags_1 & elf::DF_1_NODEFLIB.0 == 0;
-        linkage.symbolic = flags & elf::DF_SYMBOLIC.0 != 0 || value(elf::DT_SYMBOLIC).is_some();
-        linkage.bind_now = flags & elf::DF_BIND_NOW.0 != 0 || flags_1 & elf::DF_1_NOW.0 != 0;
         Some(linkage)
     }
 
@@ -194,25 +190,33 @@ impl<'a> HostFile<'a> {
         })
     }
 
-    /// The symbols that it exports by name.
-    pub fn exports(&self) -> impl Iterator<Item = Export> {
-        self.0.exports().into_iter().flatten().map_while(Result::ok).filter_map(|export| {
+    /// The symbols that it exports by name, of those that are `wanted`.
+    pub fn exports(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Export> {
+        self.0.exports().into_iter().flatten().map_while(Result::ok).filter_map(move |export| {
             let NameOrOrdinal::Name(name) = export.name() else { return None };
+            let name = str::from_utf8(name).ok().filter(|name| wanted(name))?.to_owned();
             let version = match export.flags() {
                 ExportFlags::Elf { version, .. } => version.map(text),
                 _ => None,
             };
-            Some(Export { name: text(name), version })
+            Some(Export { name, version })
         })
     }
 
-    /// The weak functions that another library's definition can replace.
-    pub fn replaceable_functions(&self) -> impl Iterator<Item = &'a str> {
-        let replaceable = |symbol: &object::Symbol<'a, '_>| {
-            let visible = symbol.flags().elf_visibility() == Some(elf::STV_DEFAULT);
-            visible && symbol.is_weak() && symbol.is_definition() && symbol.kind() == object::SymbolKind::Text
+    /// The weak functions that it defines, yet reaches through the loader, which may pick another file's.
+    /// A program's own always win, so all of its weak functions count.
+    pub fn replaceable_functions(&self, program: bool) -> Vec<&'a str> {
+        let is_weak_function = |symbol: &object::Symbol<'a, '_>| {
+            symbol.is_weak() && symbol.is_definition() && symbol.kind() == object::SymbolKind::Text
         };
-        self.0.dynamic_symbols().filter(replaceable).filter_map(|symbol| symbol.name().ok())
+        let mut weak: Vec<_> = self.0.dynamic_symbols().filter(is_weak_function).collect();
+        if !weak.is_empty() && !program {
+            let targets = self.0.dynamic_relocations().into_iter().flatten().map(|(_, entry)| entry.target());
+            let targets: HashSet<_> =
+                targets.filter(|target| *target != RelocationTarget::Absolute).collect();
+            weak.retain(|symbol| targets.contains(&RelocationTarget::Symbol(symbol.index())));
+        }
+        weak.iter().filter_map(|symbol| symbol.name().ok()).collect()
     }
 
     /// The section that holds string constants.

@@ -48,13 +48,20 @@ pub struct Process<'a> {
 impl<'a> Process<'a> {
     /// Starts the program at `path`, or loads the library there into a program that has nothing of its own.
     pub fn start(loader: &'a Loader, path: &Path) -> Option<Self> {
+        Self::start_in(loader, None, path)
+    }
+
+    /// Starts the program at `path`, or has the program `host` open the library there.
+    pub fn start_in(loader: &'a Loader, host: Option<&Path>, path: &Path) -> Option<Self> {
         let file = loader.source.open(path)?;
         let linkage = file.linkage.clone()?;
         let found = Candidate { path: path.to_owned(), reason: Reason::Named, file };
         if linkage.program {
             return Some(Self::new(loader, found, linkage));
         }
-        let mut process = Self::without_program(loader, linkage.platform);
+        let host = host.and_then(|host| Self::start(loader, host));
+        let host = host.filter(|host| host.files[0].linkage.platform == linkage.platform);
+        let mut process = host.unwrap_or_else(|| Self::without_program(loader, linkage.platform));
         process.add(found, Some(0));
         process.settle();
         Some(process)
@@ -111,10 +118,14 @@ impl<'a> Process<'a> {
     /// The copy that answers a request, then the others that its asker could have got.
     pub fn candidates(&self, request: &Request) -> Vec<Candidate> {
         let answer = request.answer.map(|index| self.files[index].found.clone());
-        let askers = self.askers(request.asker);
         let mut seen = HashSet::new();
-        let all = answer.into_iter().chain(self.loader.search(&request.name, &askers));
+        let all = answer.into_iter().chain(self.search(request.asker, &request.name));
         all.filter(|candidate| seen.insert(candidate.file.real.clone())).collect()
+    }
+
+    /// The copies of `name` on a file's search path.
+    pub fn search(&self, asker: usize, name: &str) -> Vec<Candidate> {
+        self.loader.search(name, &self.askers(asker)).collect()
     }
 
     /// Meets the needs of the files, breadth first.

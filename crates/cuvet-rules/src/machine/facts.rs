@@ -8,6 +8,7 @@ use cuvet_image::{Arch, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Resolution;
+use crate::compat::{self, Driver, Target};
 
 /// A machine, as one shell on it sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -163,6 +164,30 @@ impl Machine {
     /// The GPUs, hidden or not.
     pub fn all_gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpus.iter().chain(&self.hidden_gpus)
+    }
+
+    /// The driver, if it told its CUDA version.
+    pub fn known_driver(&self) -> Option<Driver> {
+        let mut driver = Driver::for_cuda(self.driver.cuda?);
+        let own = self.libcuda.loaded.as_ref().and_then(|copy| copy.version.as_ref());
+        // The module's number is the library's too, unless a compat library lies over it.
+        let fits = |number: &&String| number.parse::<Driver>().is_ok_and(|other| other.cuda == driver.cuda);
+        let number = own.or(self.system.kernel_module.as_ref().filter(fits)).cloned();
+        driver.number = number.or(driver.number);
+        Some(driver)
+    }
+
+    /// Each kind of GPU, with the driver. Hidden GPUs count only if there are no others.
+    pub fn targets(&self) -> Vec<Target> {
+        let mut targets = Vec::new();
+        for Gpu { name, arch, .. } in self.all_gpus() {
+            let name = Some(name.clone()).filter(|name| !name.is_empty());
+            let target = Target { gpu: compat::Gpu { name, arch: *arch }, driver: self.known_driver() };
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+        targets
     }
 
     pub(super) fn has_node(&self, path: &str) -> bool {

@@ -9,19 +9,29 @@ mod facts;
 mod hidden_gpus;
 mod host_compiler_version;
 mod init_failed;
+mod kernel_compiled_out;
 mod libraries;
+mod links;
 mod no_device;
 mod no_driver;
 mod no_host_compiler;
 mod nvrtc_headers;
+mod package_runtime;
 mod stub_driver;
+#[cfg(test)]
+mod tests;
 mod toolchain_mismatch;
 mod toolkit_differs;
+mod toolkit_fit;
 mod wsl_driver;
 
 pub use facts::{Compilers, DeviceNode, Gpu, Machine, Probe, Python, System, Tool, Toolkit};
 pub use init_failed::init_failure;
+pub use kernel_compiled_out::{ModuleKernels, kernel_compiled_out};
 pub use libraries::{CopyKind, LibraryCopy, Reason, Resolution};
+pub use links::{
+    Binding, DriverUse, Links, MissingLibrary, MissingSymbols, Nvrtc, Setting, SharedKernels, Undefined,
+};
 pub use no_driver::{NO_DRIVER, no_driver};
 pub use stub_driver::{STUB_DRIVER, stub_driver};
 
@@ -43,7 +53,18 @@ pub(crate) static RULES: &[&Rule] = &[
     &host_compiler_version::HOST_COMPILER_VERSION,
     &nvrtc_headers::NVRTC_HEADERS,
     &toolkit_differs::TOOLKIT_DIFFERS,
+    &toolkit_fit::TOOLKIT_FIT,
     &conflicting_packages::CONFLICTING_PACKAGES,
+    &links::MISSING_LIBRARY,
+    &links::MISSING_SYMBOL,
+    &links::SHADOWED_LIBRARY,
+    &links::DRIVER_FUNCTION,
+    &links::DRIVER_NOT_LINKED,
+    &links::MISSING_DEVICE_LINK,
+    &links::SHARED_KERNELS,
+    &links::NVRTC_ARCHITECTURE,
+    &links::NVRTC_TOO_NEW,
+    &kernel_compiled_out::KERNEL_COMPILED_OUT,
 ];
 
 /// Why programs cannot reach a GPU on this machine: the closest cause, not each of its symptoms.
@@ -85,7 +106,9 @@ pub fn judge(machine: &Machine) -> Vec<Finding> {
         let checks = [toolchain_mismatch::check, no_host_compiler::check, host_compiler_version::check];
         findings.extend(checks.iter().filter_map(|check| check(compilers)));
     }
-    findings.extend(nvrtc_headers::check(machine));
+    let checks =
+        [package_runtime::check, toolkit_fit::check_driver, toolkit_fit::check_gpus, nvrtc_headers::check];
+    findings.extend(checks.iter().filter_map(|check| check(machine)));
     findings.extend(machine.python.iter().flat_map(conflicting_packages::check));
     findings.extend(toolkit_differs::check(machine));
     findings

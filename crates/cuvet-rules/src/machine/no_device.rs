@@ -29,13 +29,13 @@ pub(super) fn check(machine: &Machine) -> Option<Finding> {
     Some(if missing.is_empty() {
         return None;
     } else if system.container {
-        finding(&format!("this container lacks the GPU's device nodes: no {}", listed(&missing)))
+        finding(&format!("this container lacks the GPU's device nodes {}", listed(&missing)))
             .notes(
                 system.kernel_module.is_none().then_some("no NVIDIA kernel module is to be seen on the host"),
             )
             .help(START_WITH_GPUS)
     } else if system.kernel_module.is_some() {
-        finding(&format!("the kernel module is loaded, but there is no {}", listed(&missing)))
+        finding(&format!("the kernel module is loaded, but /dev lacks {}", listed(&missing)))
             .help("create the device nodes with `sudo nvidia-modprobe -u -c 0`")
     } else if system.pci_gpus == Some(0) {
         finding("this machine has no NVIDIA GPU: no device on the PCI bus, no kernel module, no device nodes")

@@ -1,10 +1,12 @@
 //! Judges one file on every target, while its bytes are at hand.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cuvet_image::{Error, Kind, Module, Place, Runtime, Scan, Version};
+use cuvet_image::{Arch, Error, Kind, Module, Place, Runtime, Scan, Version};
 use cuvet_rules::binary::{findings, runtime_too_new};
 use cuvet_rules::compat::{Binary, Judgement, Outcome, Target, Verdict, may_have_kernels};
+use cuvet_rules::machine::kernel_compiled_out;
 use cuvet_rules::{Finding, Location, Severity};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -65,8 +67,14 @@ pub(super) fn judge(
     }
     let binary = Binary { modules: &scan.modules, has_kernels, runtime };
     let parts = parts(input, scan);
+    let kernels = if question.survey { Vec::new() } else { kernels_by_image(input, &scan.modules) };
     let answers = question.targets.par_iter().map(|target| {
         let mut answer = answer(&binary, &parts, input.path, target, question);
+        let loading = kernels.iter().zip(&answer.modules).filter(|(_, module)| module.error.is_none());
+        let chosen =
+            loading.filter_map(|(images, module)| Some((images.as_deref()?, module.image? as usize)));
+        let absent = kernel_compiled_out(chosen, &target.gpu);
+        answer.findings.extend(absent.map(|finding| finding.at(Location::file(input.path))));
         if !errors.is_empty() {
             // What was lost might have changed any verdict.
             answer = Answer {
@@ -102,6 +110,30 @@ fn faults(modules: &[Module<'_>]) -> Vec<Error> {
         modules.iter().flat_map(|module| &module.images).filter(|image| image.has_symbols()).collect();
     let outcomes = unpack_each(&images, |index, bytes| images[index].symbols_in(bytes).map(drop));
     outcomes.into_iter().filter_map(Result::err).collect()
+}
+
+/// The kernels of each image of a module.
+type ImageKernels = Vec<(Arch, BTreeSet<String>)>;
+
+/// Unpacks a small file that the user named. A module with one image, or an unreadable one, gives `None`.
+fn kernels_by_image(input: &Input<'_>, modules: &[Module<'_>]) -> Vec<Option<ImageKernels>> {
+    const MOST_BYTES: u64 = 4 << 20;
+    let stored: u64 = modules.iter().flat_map(|module| &module.images).map(|image| image.stored_size()).sum();
+    if !input.named || stored > MOST_BYTES {
+        return Vec::new();
+    }
+    let of_module = |module: &Module<'_>| {
+        let images: Vec<_> = module.images.iter().collect();
+        if images.len() < 2 || !images.iter().all(|image| image.has_symbols()) {
+            return None;
+        }
+        let kernels = unpack_each(&images, |index, bytes| {
+            let kernels = images[index].symbols_in(bytes)?.kernels.into_iter().map(|kernel| kernel.symbol);
+            Ok((images[index].arch, kernels.collect()))
+        });
+        kernels.into_iter().map(Result::ok).collect()
+    };
+    modules.iter().map(of_module).collect()
 }
 
 fn answer(

@@ -3,6 +3,7 @@
 mod decide;
 mod file;
 mod json;
+pub(super) mod links;
 mod machine;
 mod text;
 
@@ -14,6 +15,7 @@ use cuvet_rules::compat::{ARCHITECTURES, Driver, Gpu, RELEASES, Target};
 
 use crate::options::{Format, Policy};
 use crate::{files, progress, render};
+use machine::Hardware;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,6 +34,10 @@ pub(crate) struct Args {
     /// The driver, by the CUDA version that it supports, as in 13.0
     #[arg(long, value_name = "VERSION", value_parser = driver_for_cuda)]
     cuda: Option<Driver>,
+
+    /// The GPUs and driver of a snapshot from `cuvet doctor --format json`
+    #[arg(long, value_name = "FILE")]
+    machine: Option<PathBuf>,
 
     /// List every kernel of the modules that cannot load
     #[arg(long)]
@@ -65,14 +71,9 @@ struct Question {
 }
 
 impl Question {
-    fn new(args: &Args) -> Self {
-        let mut driver = args.driver.clone().or(args.cuda.clone());
-        let mut gpus = args.gpu.clone();
-        if gpus.is_empty() {
-            let own;
-            (gpus, own) = machine::gpus_and_driver();
-            driver = driver.or(own);
-        }
+    fn new(args: &Args, hardware: &Hardware) -> Self {
+        let driver = args.driver.clone().or(args.cuda.clone()).or(hardware.driver.clone());
+        let mut gpus = if args.gpu.is_empty() { hardware.gpus.clone() } else { args.gpu.clone() };
         let survey = gpus.is_empty();
         if survey {
             gpus = ARCHITECTURES
@@ -94,13 +95,23 @@ impl Question {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     let progress = progress::spinner("reading");
-    let question = Question::new(&args);
+    let here = args.gpu.is_empty() && args.machine.is_none();
+    let hardware = match &args.machine {
+        Some(path) => Hardware::of_snapshot(path)?,
+        None if here => Hardware::of_this_machine()?,
+        None => Hardware::default(),
+    };
+    let question = Question::new(&args, &hardware);
     let walked = files::walk(&args.paths, &progress, &|input, scan, errors| {
-        file::judge(input, scan, errors, &question)
+        let (file, unit) = (file::judge(input, scan, errors, &question), links::read(input));
+        (file.is_some() || unit.is_some()).then_some((file, unit))
     });
+    let (files, units): (Vec<_>, Vec<_>) = walked.results.into_iter().unzip();
+    let files: Vec<_> = files.into_iter().flatten().collect();
+    let here = here && args.driver.is_none() && args.cuda.is_none();
+    let links = links::follow(units.into_iter().flatten().collect(), here);
     drop(progress);
 
-    let files = walked.results;
     let decisions: Vec<_> =
         (0..question.targets.len()).map(|target| decide::decide(&files, &question, target)).collect();
     let mut findings = walked.unreadable;
@@ -112,6 +123,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
         }
     }
     findings.extend(decisions.iter().flat_map(|decision| decision.findings.iter().cloned()));
+    findings.extend(hardware.findings);
+    let gpus = if question.survey { &[][..] } else { &question.targets };
+    findings.extend(links::judge(&links, gpus, question.targets[0].driver.as_ref()));
     let mut findings = decide::merged(findings);
     args.policy.apply(&mut findings);
 

@@ -1,0 +1,160 @@
+//! Follows the loader from each examined file, and notes what lies between the libraries.
+
+mod family;
+mod shelf;
+mod symbols;
+mod unit;
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use cuvet_rules::compat::build_family;
+use cuvet_rules::machine::{Links, Nvrtc, Reason, Resolution, Setting, SharedKernels};
+
+use crate::loader::{Candidate, Loader};
+use family::{FAMILIES, LibraryName};
+use shelf::Shelf;
+pub use unit::{DriverTable, Unit};
+use walk::Walk;
+
+/// What lies between these files and their libraries. `here` says that they are to run on this machine.
+pub fn survey(mut units: Vec<Unit>, here: bool, table: DriverTable) -> Links {
+    units.sort_by(|a, b| a.path.cmp(&b.path));
+    // What this machine has installed says nothing about where a wheel will be installed.
+    let wheel_loader = Loader::default();
+    let (mut members, mut on_disk) = (Vec::new(), Vec::new());
+    for unit in units {
+        match &unit.member {
+            Some(member) => members.push((wheel_loader.source.install(member, unit.linkage.clone()), unit)),
+            None => {
+                on_disk.push((std::path::absolute(&unit.path).unwrap_or(PathBuf::from(&unit.path)), unit))
+            }
+        }
+    }
+    let mut links = Links::default();
+    survey_shelf(&Shelf::new(wheel_loader, table, members), Some(Setting::Wheel), false, &mut links);
+    survey_shelf(&Shelf::new(Loader::of_this_machine(), table, on_disk), None, here, &mut links);
+    links.resolutions.sort_by_cached_key(|resolution| {
+        let family = LibraryName::parse(&resolution.name).map(|name| name.family);
+        (FAMILIES.iter().position(|known| Some(known) == family), resolution.name.clone())
+    });
+    links
+}
+
+fn survey_shelf(shelf: &Shelf, setting: Option<Setting>, here: bool, links: &mut Links) {
+    // A library that another file loads is judged as that file loads it, so those come last.
+    let needed: HashSet<&String> = shelf.examined.iter().flat_map(|(_, unit)| &unit.linkage.needed).collect();
+    let mut roots: Vec<_> = shelf.examined.iter().collect();
+    roots.sort_by_key(|(path, unit)| {
+        let name = unit.linkage.soname.clone().unwrap_or_else(|| crate::files::name(path).to_owned());
+        (!unit.linkage.program, needed.contains(&name))
+    });
+    let mut reached = HashSet::new();
+    let mut builds = BTreeMap::<_, Vec<_>>::new();
+    let mut loose = Vec::new();
+    for (path, unit) in
+        roots.into_iter().filter(|(path, _)| !path.parent().is_some_and(|f| f.ends_with("stubs")))
+    {
+        if reached.contains(&Rc::as_ptr(unit)) {
+            continue;
+        }
+        let setting = setting.unwrap_or(match shelf.site_packages(path) {
+            Some(_) => Setting::Package,
+            None if unit.linkage.program => Setting::Program,
+            None => Setting::Library,
+        });
+        let Some(walk) = Walk::new(shelf, path, setting, here) else { continue };
+        reached.extend(walk.units.iter().flatten().map(Rc::as_ptr));
+        let family = build_family(&unit.path).filter(|_| !unit.linkage.program);
+        builds.entry(family.unwrap_or_else(|| unit.path.clone())).or_default().push((
+            unit,
+            setting,
+            walk.links(),
+        ));
+    }
+    for alternatives in builds.into_values() {
+        // Of builds for several CUDA versions the package picks one that loads, so the best one speaks.
+        let several = alternatives.len() > 1;
+        let faults = |found: &Links| found.missing_libraries.len() + found.missing_symbols.len();
+        let best = alternatives.into_iter().rev().min_by_key(|(.., found)| faults(found));
+        let Some((unit, setting, mut found)) = best else { continue };
+        if several {
+            found.driver_uses.clear();
+        }
+        // Python keeps each module's symbols to itself; other libraries that lie together are linked together.
+        if setting == Setting::Library && !unit.is_python_module {
+            loose.push(unit.clone());
+        }
+        merge(links, found);
+    }
+    add_new(&mut links.shared_kernels, shared_kernels(&loose), |shared| shared.files.clone());
+    // A library that nothing links is there to be opened by its path.
+    for (path, unit) in shelf.examined.iter().filter(|(_, unit)| unit.name.is_some()) {
+        let name = unit.linkage.soname.clone().unwrap_or_else(|| crate::files::name(path).to_owned());
+        let is_new = !walk::is_driver(&name) && links.resolutions.iter().all(|known| known.name != name);
+        if let Some(file) = shelf.loader.source.open(path).filter(|_| is_new) {
+            let reason = if shelf.site_packages(path).is_some() { Reason::Package } else { Reason::Named };
+            let loaded = Some(shelf.describe(&Candidate { path: path.clone(), reason, file }));
+            links.resolutions.push(Resolution { name, loaded, ..Resolution::default() });
+        }
+    }
+    let is_packaged = |path: &Path| setting.is_some() || shelf.site_packages(path).is_some();
+    // Frameworks that open NVRTC themselves show no import, and all of them take cubins.
+    links.has_cubin_users |=
+        shelf.examined.iter().any(|(path, unit)| unit.is_python_module && is_packaged(path));
+}
+
+fn merge(links: &mut Links, found: Links) {
+    for missing in found.missing_libraries {
+        let mut known = links.missing_libraries.iter_mut();
+        match known.find(|known| known.name == missing.name && known.setting == missing.setting) {
+            Some(known) => add_new(&mut known.needed_by, missing.needed_by, String::clone),
+            None => links.missing_libraries.push(missing),
+        }
+    }
+    let outcome =
+        |found: &Resolution| (found.name.clone(), found.loaded.as_ref().map(|copy| copy.path.clone()));
+    add_new(&mut links.resolutions, found.resolutions, outcome);
+    add_new(&mut links.missing_symbols, found.missing_symbols, |one| {
+        (one.file.clone(), one.provider.path.clone())
+    });
+    add_new(&mut links.driver_uses, found.driver_uses, |one| (one.file.clone(), one.binding));
+    add_new(&mut links.unlinked_driver_calls, found.unlinked_driver_calls, |one| one.file.clone());
+    add_new(&mut links.unlinked_device_code, found.unlinked_device_code, |one| one.file.clone());
+    add_new(&mut links.shared_kernels, found.shared_kernels, |one| one.files.clone());
+    add_new(&mut links.nvrtcs, found.nvrtcs, |one: &Nvrtc| one.version);
+    add_new(&mut links.ptx_users, found.ptx_users, String::clone);
+    links.has_cubin_users |= found.has_cubin_users;
+}
+
+fn add_new<T, K: PartialEq>(known: &mut Vec<T>, more: Vec<T>, key: impl Fn(&T) -> K) {
+    for item in more {
+        let new = key(&item);
+        if known.iter().all(|other| key(other) != new) {
+            known.push(item);
+        }
+    }
+}
+
+/// The weak kernels that several of these files export, by the set of files.
+fn shared_kernels<'a>(units: impl IntoIterator<Item = &'a Rc<Unit>>) -> Vec<SharedKernels> {
+    let (mut holders, mut names) = (BTreeMap::<_, BTreeSet<_>>::new(), HashSet::new());
+    for unit in units.into_iter().filter(|unit| !unit.weak_kernels.is_empty()) {
+        // Two copies of one library, as in a debug and a release folder, never meet.
+        if names.insert(unit.linkage.soname.as_deref().unwrap_or(crate::files::name(Path::new(&unit.path)))) {
+            for symbol in &unit.weak_kernels {
+                holders.entry(symbol).or_default().insert(unit.path.clone());
+            }
+        }
+    }
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (symbol, files) in holders.into_iter().filter(|(_, files)| files.len() > 1) {
+        groups.entry(files).or_default().push(symbol.clone());
+    }
+    groups
+        .into_iter()
+        .map(|(files, symbols)| SharedKernels { files: files.into_iter().collect(), symbols })
+        .collect()
+}

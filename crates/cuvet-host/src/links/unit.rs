@@ -1,0 +1,174 @@
+//! What one program or library tells about its links, read while its bytes are at hand.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::CStr;
+use std::path::Path;
+use std::sync::Arc;
+
+use cuvet_image::Version;
+use cuvet_image::linkage::{Export, HostFile, Linkage};
+use cuvet_rules::machine::Binding;
+use memchr::memmem;
+
+use super::family::{Family, LibraryName};
+use crate::files;
+use crate::installation::nvrtc_version;
+
+/// Gives, for a symbol of the driver, the CUDA version of the first driver that has it.
+pub type DriverTable = fn(&str) -> Option<Version>;
+
+/// What a device link defines for each relocatable object.
+pub(super) const DEVICE_LINK: &str = "__cudaRegisterLinkedBinary";
+
+/// A symbol that must be found for a file to work.
+pub(super) struct Need {
+    pub(super) name: String,
+    pub(super) library: Option<String>,
+    pub(super) version: Option<String>,
+}
+
+/// A program or shared library, reduced to what concerns CUDA.
+pub struct Unit {
+    /// Its path on disk, or `wheel!member`.
+    pub(super) path: String,
+    /// Its path within its wheel, if it lies in one.
+    pub member: Option<String>,
+    pub(super) linkage: Arc<Linkage>,
+    /// Set if it is one of NVIDIA's libraries.
+    pub(super) name: Option<LibraryName>,
+    pub(super) needs: Vec<Need>,
+    /// Sorted by name.
+    pub(super) exports: Vec<Export>,
+    pub(super) is_python_module: bool,
+    /// Kernels and launchers that belong to its static runtime, yet that another library's can replace.
+    pub(super) weak_kernels: BTreeSet<String>,
+    /// The driver functions that it looks up by name.
+    pub(super) lookups: Option<(Binding, Vec<(String, Version)>)>,
+    /// Its release, if it is NVRTC.
+    pub(super) nvrtc: Option<Version>,
+    /// Whether it opens the driver at run time.
+    pub(super) opens_driver: bool,
+}
+
+impl Unit {
+    /// Reads a file; `None` if it is no program or shared library.
+    pub fn read(path: &str, bytes: &[u8], table: DriverTable) -> Option<Self> {
+        let linkage = Linkage::read(bytes)?;
+        let file_name = path.rsplit(['/', '\\', '!']).next().unwrap_or(path);
+        let name = LibraryName::parse(linkage.soname.as_deref().unwrap_or(file_name));
+        let mut unit = Self {
+            path: path.to_owned(),
+            member: None,
+            linkage: Arc::new(linkage),
+            opens_driver: name.as_ref().is_some_and(|name| name.stem == "cudart"),
+            nvrtc: name.as_ref().filter(|name| name.stem == "nvrtc").and_then(|_| nvrtc_version(bytes)),
+            name,
+            needs: Vec::new(),
+            exports: Vec::new(),
+            is_python_module: false,
+            weak_kernels: BTreeSet::new(),
+            lookups: None,
+        };
+        if let Some(file) = HostFile::parse(bytes) {
+            unit.read_symbols(&file, table);
+        }
+        Some(unit)
+    }
+
+    /// Reads the file at `path`, touching only its tables.
+    pub fn open(path: &Path, table: DriverTable) -> Option<Self> {
+        Self::read(&files::shown(path), &files::map(path)?, table)
+    }
+
+    fn read_symbols(&mut self, file: &HostFile<'_>, table: DriverTable) {
+        let mut looks_up = false;
+        for import in file.imports().filter(|import| !import.optional) {
+            looks_up |= ["dlsym", "GetProcAddress"].contains(&import.name);
+            let concerns_cuda = match import.library {
+                Some(library) => !library.starts_with("libc.") && LibraryName::parse(library).is_some(),
+                None => Family::of_symbol(import.name).is_some(),
+            };
+            if concerns_cuda {
+                let [library, version] = [import.library, import.version].map(|text| text.map(str::to_owned));
+                self.needs.push(Need { name: import.name.to_owned(), library, version });
+            }
+        }
+        let wanted = |name: &str| {
+            self.name.is_some() || Family::of_symbol(name).is_some() || name.starts_with("PyInit_")
+        };
+        self.exports = file.exports(wanted).collect();
+        self.exports.sort_by(|a, b| a.name.cmp(&b.name));
+        self.is_python_module = self.exports.iter().any(|export| export.name.starts_with("PyInit_"));
+
+        let static_runtime = file.registers_device_code() && !self.imports("__cudaRegisterFatBinary");
+        self.opens_driver |= static_runtime;
+        if static_runtime {
+            self.weak_kernels = weak_kernels(file, self.linkage.program);
+        }
+        if looks_up && self.name.is_none() {
+            self.lookups = lookups(file.constants(), table);
+            self.opens_driver |= self.lookups.is_some();
+        }
+    }
+
+    pub(super) fn imports(&self, symbol: &str) -> bool {
+        self.needs.iter().any(|need| need.name == symbol)
+    }
+
+    /// Whether the loader would bind `need` to this file.
+    pub(super) fn satisfies(&self, need: &Need) -> bool {
+        let start = self.exports.partition_point(|export| export.name < need.name);
+        let mut named = self.exports[start..].iter().take_while(|export| export.name == need.name);
+        named.any(|export| {
+            need.version.is_none() || export.version.is_none() || export.version == need.version
+        })
+    }
+}
+
+/// A kernel's host stub has the kernel's name, and the file holds that name as a string to register it with.
+fn weak_kernels(file: &HostFile<'_>, program: bool) -> BTreeSet<String> {
+    let weak: HashSet<&str> =
+        file.replaceable_functions(program).into_iter().filter(|name| name.starts_with("_Z")).collect();
+    if weak.is_empty() {
+        return BTreeSet::new();
+    }
+    let constants = file.constants();
+    let string = |start| CStr::from_bytes_until_nul(constants.get(start..)?).ok()?.to_str().ok();
+    let starts = memmem::find_iter(constants, b"\0_Z").map(|start| start + 1).chain([0]);
+    let kernels = starts.filter_map(string).filter(|name| weak.contains(name));
+    // Thrust and CUB launch a kernel that they are handed, through the runtime of their own library.
+    let launchers =
+        weak.iter().copied().filter(|name| name.contains("triple_chevron") && name.contains("doit"));
+    kernels.chain(launchers).map(str::to_owned).collect()
+}
+
+/// Bindings are small. Larger tables belong to frameworks, which ask `cuGetProcAddress`.
+const MOST_CONSTANTS: usize = 64 << 20;
+
+fn lookups(constants: &[u8], table: DriverTable) -> Option<(Binding, Vec<(String, Version)>)> {
+    let has = |text: &str| memmem::find(constants, text.as_bytes()).is_some();
+    let binding = if constants.len() > MOST_CONSTANTS {
+        return None;
+    } else if has("Expected symbol in library") {
+        Binding::LookedUpTogether
+    } else if has("cudarc-") {
+        Binding::LookedUpLazily
+    } else if (has("libcuda.so") || has("nvcuda.dll")) && !has("cuGetProcAddress") {
+        Binding::LookedUp
+    } else {
+        return None;
+    };
+    // Rust packs its strings with nothing between them, so a name also ends where the next begins.
+    let starts_name = |at: usize| matches!(constants[at..], [b'c', b'u', b'A'..=b'Z', ..]);
+    let functions =
+        memmem::find_iter(constants, b"cu").filter(|start| starts_name(*start)).filter_map(|start| {
+            let goes_on = |at: &usize| {
+                (constants[*at].is_ascii_alphanumeric() || constants[*at] == b'_') && !starts_name(*at)
+            };
+            let length = 1 + (start + 1..constants.len()).take(100).take_while(goes_on).count();
+            let name = str::from_utf8(&constants[start..start + length]).ok()?;
+            Some((name.to_owned(), table(name)?))
+        });
+    let functions: BTreeMap<_, _> = functions.collect();
+    (!functions.is_empty()).then(|| (binding, functions.into_iter().collect()))
+}
