@@ -10,10 +10,10 @@ crate::rule! {
     pub(super) static NO_DEVICE_CODE = Note("no-device-code");
 }
 
-/// For a path with no modules, or with `unlinked` ones alone.
+/// For a path with no modules, or with `unlinked` ones: relocatable, or without kernels.
 pub fn no_device_code(path: &str, unlinked: bool) -> Finding {
     let message = if unlinked {
-        "the device code is relocatable, and runs only after a device link"
+        "the device code here has no kernels, or runs only after a device link"
     } else {
         "there is no device code here"
     };

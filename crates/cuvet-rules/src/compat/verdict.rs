@@ -86,11 +86,8 @@ impl Binary<'_> {
         let linked = (0..fates.len()).filter(|index| fates[*index].outcome != Outcome::Unlinked);
         let (data, registered): (Vec<usize>, Vec<usize>) =
             linked.partition(|index| self.modules[*index].place == Place::Data);
-        let mut candidates: Vec<usize> =
-            registered.iter().copied().filter(|index| self.has_kernels[*index]).collect();
-        if candidates.is_empty() && data.is_empty() {
-            candidates = registered;
-        }
+        let candidates: Vec<usize> =
+            registered.into_iter().filter(|index| self.has_kernels[*index]).collect();
         let (mut verdict, judged, mut doubt) = if candidates.is_empty() {
             self.judge_data(data, &fates)
         } else {

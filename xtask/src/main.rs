@@ -1,0 +1,81 @@
+//! `cargo xtask TASK`: what cargo alone cannot do.
+
+#![forbid(unsafe_code)]
+
+mod bundle;
+mod windows;
+
+use std::env;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use cuvet_testkit::{conda_client, repository};
+
+const USAGE: &str = "usage: cargo xtask TASK
+
+  test                   run every test that needs no GPU, fetching the pinned packages that they use
+  corpus                 test against real libraries (downloads 3 GB)
+  bench [NAME]           run the benchmarks that need no GPU, each beside its peer and its floor
+  windows                type-check for Windows
+  gpu-bundle [SUITE]...  build target/gpu-bundle, whose run.sh tests and benchmarks on any GPU machine";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let outcome = match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+        Some(("test", [])) => test(),
+        Some(("corpus", [])) => {
+            run(cargo("test --release -p cuvet-cli --test it corpus -- --include-ignored"))
+        }
+        Some(("bench", [])) => run(cargo("bench --workspace --bench *")),
+        Some(("bench", [name])) => run(cargo(&format!("bench --workspace --bench {name}"))),
+        Some(("windows", [])) => windows::check(),
+        Some(("gpu-bundle", suites)) => bundle::build(suites),
+        _ => Err(anyhow::anyhow!(USAGE)),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn test() -> Result<()> {
+    let mut tests = cargo("test --workspace --no-fail-fast");
+    let no_conda = conda_client().is_none();
+    if no_conda {
+        ensure!(env::var_os("CI").is_none(), "CI runs every test, so it needs micromamba, mamba or conda");
+        tests.args(["--", "--skip", "conda"]);
+    }
+    run(tests)?;
+    run(script("python/check.sh"))?;
+    if no_conda {
+        eprintln!(
+            "warning: tests against a real libcuda and CUDA 12 did NOT run: install micromamba, mamba or conda"
+        );
+    }
+    Ok(())
+}
+
+fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(arguments.split(' '));
+    command
+}
+
+fn script(path: &str) -> Command {
+    let mut command = Command::new("bash");
+    command.arg(path);
+    command
+}
+
+/// Runs a command in the repository's root.
+fn run(mut command: Command) -> Result<()> {
+    let status =
+        command.current_dir(repository()).status().with_context(|| format!("cannot start {command:?}"))?;
+    if !status.success() {
+        bail!("{command:?} ended with {status}");
+    }
+    Ok(())
+}
