@@ -95,8 +95,8 @@ impl Device {
     fn attribute(self, attribute: u32) -> Result<u64> {
         let mut value = 0;
         // SAFETY: the pointer is to a local.
-        self.driver
-            .check(unsafe { self.driver.0.calls.cuDeviceGetAttribute(&mut value, attribute, self.handle) })?;
+        let result = unsafe { self.driver.0.calls.cuDeviceGetAttribute(&mut value, attribute, self.handle) };
+        self.driver.check(result)?;
         Ok(value as u64)
     }
 }

@@ -31,6 +31,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(doctest)]
+mod cannot_compile;
 mod context;
 mod device;
 mod driver;

@@ -20,8 +20,8 @@ impl Device {
     pub fn primary_context(self) -> Result<Context> {
         let mut handle = CUcontext::NULL;
         // SAFETY: the pointer is to a local.
-        self.driver
-            .check(unsafe { self.driver.0.calls.cuDevicePrimaryCtxRetain(&mut handle, self.handle) })?;
+        let result = unsafe { self.driver.0.calls.cuDevicePrimaryCtxRetain(&mut handle, self.handle) };
+        self.driver.check(result)?;
         self.register(handle, Kind::Primary)
     }
 
