@@ -52,7 +52,10 @@ impl Function {
             size: param.size as usize,
             pointer: types.get(index).map(|it| matches!(it.shape, Shape::Pointer(_))),
         });
-        let shared = kernel.shared_memory.unwrap_or(0) as u32;
+        // From sm_90 an image counts the 1,024 reserved bytes, and the driver does not.
+        let reserved =
+            if owner.life.is_none_or(|life| MACHINE.gpus[life.device as usize] >= 90) { 1024 } else { 0 };
+        let shared = kernel.shared_memory.unwrap_or(0).saturating_sub(reserved) as u32;
         Self {
             life: owner.life,
             params: params.collect(),

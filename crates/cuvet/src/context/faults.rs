@@ -93,10 +93,13 @@ impl Suspects {
         let suspects = launched.iter().map(|Launched { signature, place, .. }| {
             format!("it may be `{signature}`, launched at {}:{}", place.file(), place.line())
         });
-        let none = "cuvet has launched no kernel since the context was last idle, so other code did";
+        let others = match launched.is_empty() {
+            true => "cuvet has launched no kernel since the context was last idle, so other code did",
+            false => "or one that other code launched in this context",
+        };
         finding
             .notes(suspects)
-            .notes(launched.is_empty().then_some(none))
+            .note(others)
             .note("every later call in this context fails in the same way")
             .help("`cuvet run --sync` names the launch, and `compute-sanitizer` the line of the kernel")
     }

@@ -28,7 +28,9 @@ on_both! {
 fn the_well_known_tables_exist() {
     let driver = Driver::load().unwrap();
     assert_eq!(driver, Rig::gpu().driver);
-    TableId::well_known().for_each(|table| drop(driver.export_table(table).unwrap()));
+    for table in TableId::well_known() {
+        driver.export_table(table).unwrap();
+    }
 }
 
 #[test]

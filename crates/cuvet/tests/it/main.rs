@@ -10,6 +10,7 @@
 macro_rules! on_both {
     ($(fn $name:ident($rig:ident) $body:block)*) => {$(
         mod $name {
+            #[allow(unused_imports)]
             use super::*;
 
             fn run($rig: &crate::rig::Rig) -> cuvet::Result<()> {
