@@ -57,6 +57,7 @@ const BEFORE_NUMBERS: &[&str] = &[
     "cuda",
     "cuInit",
     "CUresult",
+    "CuError",
     "cuMem",
     "cuModule",
     "cuCtx",
@@ -240,8 +241,13 @@ fn confirm(text: &str, line: &Range<usize>, (words, sign): &(String, Sign), at: 
             fits.then(|| hit(entry))
         }
         Sign::Name(entry) => is_report().then(|| hit(entry)),
+        Sign::Text(entry) if !entry.everyday_words || SPEAKS_OF_CUDA.is_match(whole) => {
+            is_report().then(|| hit(entry))
+        }
+        // CUDA writes its texts in lower case, where the C library has `Invalid argument`.
         Sign::Text(entry) => {
-            ((!entry.everyday_words || SPEAKS_OF_CUDA.is_match(whole)) && is_report()).then(|| hit(entry))
+            let ends_report = before.ends_with(b": ") && &bytes[at..line.end] == words.as_bytes();
+            ends_report.then(|| Hit { when: "gpu_work", rank: entry.rank.max(Rank::Vague), ..hit(entry) })
         }
         Sign::Variant(entry) => {
             let fits = bytes[at..].starts_with(words.as_bytes())
@@ -266,7 +272,7 @@ static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
         r"\[(\d{1,3})\] Call to cu".to_owned(),
         format!(r"\b(cuda|nvrtc|cublas)[ _]?(?:runtime |driver )?(?:api )?(?:error|failure|result)(?:_t)?(?: code| unknown)?[ :=(#\[]{{1,3}}(\d{{1,3}}){end}"),
         r"\bcuda (?:runtime |driver )?(?:api )?error\b.*\b(?:code|error)[ =:(]{1,3}(\d{1,3})\b".to_owned(),
-        r"\bCUresult[ :=(]{1,3}(\d{1,3})\b".to_owned(),
+        r"\b(?:CUresult|UNKNOWN_CUDA_ERROR|CuError\(code)[ :=(]{1,3}(\d{1,3})\b".to_owned(),
         format!(r"(?-i:\b(cu(?:da)?[A-Z]\w+))(?:\(.*\))?(?::? (?:failed|returned|returns|error)| ?->| ?=|: (?:unknown )?error)(?:[ :=(,]*(?:with|unknown|error|code|status|result|rc|err))*[ :=(]*(\d{{1,3}}){end}"),
         r"\b(cuInit)(?:\(0?\))?: (\d{1,3})\b".to_owned(),
     ].join("|"))

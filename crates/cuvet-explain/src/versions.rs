@@ -24,6 +24,7 @@ pub(crate) const DERIVED: &[&str] = &[
     "gpu_wheel",
     "gpu_too_new",
     "gpu_supported",
+    "built_above_gpu",
     "mixed_gpus",
     "mixed_numbers",
     "cuda",
@@ -105,6 +106,8 @@ fn gpus(facts: &mut Facts, context: &str, cuda: Option<Version>) {
     facts.set("gpu_number", arch.number);
     facts.set("gpu_virtual", arch.virtual_name());
     facts.set("gpu_capability", arch.capability());
+    let built_for = facts.get("built_for").and_then(|text| text.parse::<Arch>().ok());
+    flag(facts, "built_above_gpu", built_for.is_some_and(|target| target.number > arch.number));
     let Some(known) = Architecture::of(arch) else { return };
     let first = known.first_toolkit;
     facts.set_some("gpu_last_cuda", known.last_toolkit);

@@ -54,6 +54,9 @@ const CONVERSION: &[&str] = &[
 
 /// The mistake behind one message of a compiler or linker. The lines after the first are its source.
 pub fn advise(diagnostic: &str) -> Option<Advice> {
+    if !mentions_cuda(diagnostic) {
+        return None;
+    }
     let (message, source_line) = diagnostic.split_once(['\n', '\r']).unwrap_or((diagnostic, ""));
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let names = |name: &str| words(message).any(|word| word == name);
@@ -83,6 +86,16 @@ pub fn advise(diagnostic: &str) -> Option<Advice> {
         words(message).chain(words(source_line)).filter_map(function).map(|f| f.name).collect();
     signature(message, &called, says(COUNT))
         .or_else(|| says(CONVERSION).then(|| conversion(message, &called))?)
+}
+
+/// A quick test that spares the many other messages of a long build the search for each wording.
+fn mentions_cuda(text: &str) -> bool {
+    let begins_name = |at: usize| match text.as_bytes()[at..] {
+        [b'c', b'u', b'd', b'a', next, ..] | [b'c', b'u', next, ..] => next.is_ascii_uppercase(),
+        [b'C', b'U', ..] => true,
+        _ => false,
+    };
+    memchr::memchr2_iter(b'c', b'C', text.as_bytes()).any(begins_name) || text.contains("texture")
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -89,8 +89,8 @@ fn answer(name: Option<&str>, log: &[u8]) -> Answer {
     Answer { errors, rule: None }
 }
 
-/// A rule by its name, alone or as a finding shows it: `error[no-kernel-image]`.
+/// A rule by its name, alone or in a finding's first line: `error[no-kernel-image]: …`.
 fn rule_named(text: &str) -> Option<&'static Rule> {
-    let bracketed = text.trim_end_matches(':').strip_suffix(']').and_then(|rest| rest.split_once('['));
-    Rule::named(bracketed.map_or(text, |(_, name)| name))
+    let in_finding = ["error[", "warning[", "note["].iter().find_map(|start| text.strip_prefix(start));
+    Rule::named(in_finding.and_then(|rest| rest.split(']').next()).unwrap_or(text))
 }
