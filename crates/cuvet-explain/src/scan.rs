@@ -2,6 +2,7 @@
 //!
 //! An automaton looks for every entry's words at once; patterns run only on the lines that have them.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
@@ -53,42 +54,12 @@ enum Sign {
     Clue,
 }
 
-const BEFORE_NUMBERS: &[&str] = &[
-    "cuda",
-    "cuInit",
-    "CUresult",
-    "CuError",
-    "cuMem",
-    "cuModule",
-    "cuCtx",
-    "cuLaunch",
-    "cuDevice",
-    "cuIpc",
-    "cuStream",
-    "cuEvent",
-    "cuLi",
-    "cuGet",
-    "cuGraph",
-    "cuFunc",
-    "cuKernel",
-    "cuPointer",
-    "nvrtc",
-    "cublas",
-];
-const NEAR_CLUES: &[&str] = &[
-    "NVIDIA ",
-    "GeForce",
-    "Tesla ",
-    "Quadro ",
-    "Driver Version",
-    "driver_version",
-    "Runtime Version",
-    "+cu1",
-    "compilation tools",
-    "capability",
-    "docker run",
-    "CUDA_VISIBLE_DEVICES",
-];
+const BEFORE_NUMBERS: &str = "\
+    cuda|cuInit|CUresult|Call to cu|CuError|cuMem|cuModule|cuCtx|cuLaunch|cuDevice|cuIpc|cuStream|\
+    cuEvent|cuLi|cuGet|cuGraph|cuFunc|cuKernel|cuPointer|nvrtc|cublas";
+const NEAR_CLUES: &str = "\
+    NVIDIA |GeForce|Tesla |Quadro |Driver Version|driver_version|Runtime Version|+cu1|\
+    compilation tools|capability|docker run|CUDA_VISIBLE_DEVICES";
 
 /// Every sign's words, in order of precedence on one line.
 static SIGNS: LazyLock<Vec<(String, Sign)>> = LazyLock::new(|| {
@@ -101,8 +72,8 @@ static SIGNS: LazyLock<Vec<(String, Sign)>> = LazyLock::new(|| {
         signs.extend(entry.says.iter().map(|words| (words.clone(), Sign::Text(entry))));
         signs.extend(entry.driver.iter().map(|name| (variant(name), Sign::Variant(entry))));
     }
-    signs.extend(BEFORE_NUMBERS.iter().map(|&words| (words.to_owned(), Sign::Number)));
-    signs.extend(NEAR_CLUES.iter().map(|&words| (words.to_owned(), Sign::Clue)));
+    signs.extend(BEFORE_NUMBERS.split('|').map(|words| (words.to_owned(), Sign::Number)));
+    signs.extend(NEAR_CLUES.split('|').map(|words| (words.to_owned(), Sign::Clue)));
     signs.sort_by_key(|(words, sign)| match sign {
         // A harmless message explains the alarming words on its line.
         Sign::Message(entry) if entry.rank == Rank::Noise => (Rank::Error, 0, 0),
@@ -138,6 +109,9 @@ pub(crate) fn scan(text: &str) -> Scan {
     let mut scan = Scan { hits: Vec::new(), clue_lines: Vec::new() };
     let (mut line, mut signs) = (0..0, Vec::new());
     for found in automaton(text.len()).find_overlapping_iter(text) {
+        if found.len() == 4 && !may_lead_to_number(&text.as_bytes()[found.start()..]) {
+            continue;
+        }
         // The end of a cut line may have lost its context, so what is there starts a new one.
         let cut = line.len() > REACH && found.end() + REACH / 4 > line.end && line.end < text.len();
         if found.end() > line.end || (cut && !matches!(text.as_bytes()[line.end], b'\n' | b'\r')) {
@@ -151,6 +125,20 @@ pub(crate) fn scan(text: &str) -> Scan {
     scan.hits.retain(|hit| !hit.by_number || !named.contains(&(hit.line.end + 1)));
     scan.hits.sort_by_key(|hit| (hit.rank, hit.at));
     scan
+}
+
+/// `cuda` is on nearly every line of some logs. Only a call's name or words such as `CUDA error` matter.
+fn may_lead_to_number(text: &[u8]) -> bool {
+    let Some((word, rest)) = text.split_at_checked(4).filter(|(word, _)| word.eq_ignore_ascii_case(b"cuda"))
+    else {
+        return true;
+    };
+    let next =
+        rest.strip_prefix(b" ").or(rest.strip_prefix(b"_")).unwrap_or(rest).get(..3).unwrap_or_default();
+    (word == b"cuda" && rest.first().is_some_and(u8::is_ascii_uppercase))
+        || [b"err", b"fai", b"res", b"run", b"dri", b"api"]
+            .iter()
+            .any(|start| next.eq_ignore_ascii_case(*start))
 }
 
 /// The line that holds `at`, cut to [`REACH`] on each side.
@@ -198,8 +186,11 @@ impl Scan {
             Sign::Number => usize::MAX,
             _ => index,
         });
+        let of_cuda = LazyCell::new(|| SPEAKS_OF_CUDA.is_match(text[line.clone()].as_bytes()));
         for (index, at) in signs.drain(..) {
-            let Some(mut hit) = confirm(text, line, &SIGNS[index], at.max(line.start)) else { continue };
+            let Some(mut hit) = confirm(text, line, &SIGNS[index], at.max(line.start), &|| *of_cuda) else {
+                continue;
+            };
             let (stands_alone, own_rank) = (hit.when.is_empty(), hit.rank);
             let seen_at =
                 |rank| self.hits.iter().any(|seen| std::ptr::eq(seen.entry, hit.entry) && seen.rank <= rank);
@@ -220,7 +211,13 @@ impl Scan {
 }
 
 /// The hit, if the rest of the line bears the sign out.
-fn confirm(text: &str, line: &Range<usize>, (words, sign): &(String, Sign), at: usize) -> Option<Hit> {
+fn confirm(
+    text: &str,
+    line: &Range<usize>,
+    (words, sign): &(String, Sign),
+    at: usize,
+    speaks_of_cuda: &dyn Fn() -> bool,
+) -> Option<Hit> {
     let bytes = text.as_bytes();
     let (whole, before) = (&bytes[line.clone()], &bytes[line.start..at]);
     let in_word = |byte: Option<&u8>| byte.is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -241,9 +238,7 @@ fn confirm(text: &str, line: &Range<usize>, (words, sign): &(String, Sign), at: 
             fits.then(|| hit(entry))
         }
         Sign::Name(entry) => is_report().then(|| hit(entry)),
-        Sign::Text(entry) if !entry.everyday_words || SPEAKS_OF_CUDA.is_match(whole) => {
-            is_report().then(|| hit(entry))
-        }
+        Sign::Text(entry) if !entry.everyday_words || speaks_of_cuda() => is_report().then(|| hit(entry)),
         // CUDA writes its texts in lower case, where the C library has `Invalid argument`.
         Sign::Text(entry) => {
             let ends_report = before.ends_with(b": ") && &bytes[at..line.end] == words.as_bytes();
@@ -253,7 +248,7 @@ fn confirm(text: &str, line: &Range<usize>, (words, sign): &(String, Sign), at: 
             let fits = bytes[at..].starts_with(words.as_bytes())
                 && ends_word
                 && BEFORE_VARIANT.is_match(before)
-                && (!before.ends_with(b"Error") || SPEAKS_OF_CUDA.is_match(whole))
+                && (!before.ends_with(b"Error") || speaks_of_cuda())
                 && (before.ends_with(b"Error")
                     || matches!(bytes.get(at + words.len()), None | Some(b')' | b'\'' | b'\n' | b'\r')));
             let only_cuda = words.contains("Ptx") || words.contains("Gpu");
