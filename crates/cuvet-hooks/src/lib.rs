@@ -95,6 +95,6 @@ fn judge(launch: Launch) -> (Vec<Finding>, Value) {
         judgement.ranges.iter().map(|(index, range)| (index, range.start(), range.end())).collect();
     // Where the grid must be made of whole clusters, no bound says which grids are right.
     let largest_grid = limits.cluster.is_none().then_some(limits.grid);
-    let reply = json!({ "ranges": ranges, "largest_grid": largest_grid });
+    let reply = json!({ "ranges": ranges, "most_shared": limits.dynamic_shared.unwrap_or(0), "largest_grid": largest_grid });
     (judgement.findings, reply)
 }

@@ -18,7 +18,7 @@ macro_rules! files {
 }
 
 const PACKAGE: &[(&str, &str)] =
-    files!("__init__.py" "for_cupy.py" "for_pycuda.py" "judge.py" "launches.py" "values.py");
+    files!("__init__.py" "for_cupy.py" "for_pycuda.py" "judge.py" "launches.py" "values.py" "verdicts.py");
 const SITECUSTOMIZE: &str = include_str!("../python/sitecustomize.py");
 
 /// Answers the hooks until it is dropped.

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from operator import attrgetter
 from typing import Any
 
 from . import judge, values
@@ -16,7 +15,6 @@ from .judge import Json
 from .launches import Described, Kernel, Program
 
 _NOT_FOUND = 500
-_array_reading = attrgetter("dtype", "_c_contiguous")
 
 
 class _StandIn(type):
@@ -37,7 +35,8 @@ class _KeepImages:
         class Module(function.Module):  # type: ignore[misc]
             def load(self, image: bytes) -> None:
                 super().load(image)
-                self._cuvet_image = image
+                # CuPy cuts the last byte, a zero, off what NVRTC made; the driver finds Python's own zero there.
+                self._cuvet_image = image + b"\0"
 
         self._function = function
         self.Module = Module
@@ -132,14 +131,14 @@ def _kernel_class(cupy: Any, original: Any, original_module: Any) -> Any:
                 self._cuvet_source = _source(cupy, self.code, self.options, self.backend)
 
         def __call__(self, grid: Any, block: Any, args: Any, **kwargs: Any) -> Any:
-            kernel, shared = self._cuvet_kernel, kwargs.get("shared_mem", 0)
-            if not (kernel and kernel.passed(grid, block, shared, args)) and self._cuvet_source:
+            kernel, shared = self._cuvet_kernel, kwargs.get("shared_mem", 0) if kwargs else 0
+            if (kernel is None or not kernel.passes(grid, block, shared, args, None)) and self._cuvet_source:
                 try:
                     self._cuvet_check((grid, block, shared), args)
                 except Exception as error:
                     judge.end_at_caller(error)
                     raise
-            return launch(self, grid, block, args, **kwargs)
+            return launch(self, grid, block, args, **kwargs) if kwargs else launch(self, grid, block, args)
 
         def _cuvet_check(self, shape: tuple[Any, Any, Any], args: Any) -> None:
             function = self.kernel
@@ -150,7 +149,9 @@ def _kernel_class(cupy: Any, original: Any, original_module: Any) -> Any:
                     self._cuvet_source = None
                     judge.give_up("cannot read a CuPy kernel's image", trouble)
                     return
-                self._cuvet_kernel = Kernel(program, self.name)
+                self._cuvet_kernel = program.kernel(self.name)
+                # It has compiled, so there is no more to explain, and launches can skip the method below.
+                self._kernel = look_up.__get__(self)  # type: ignore[method-assign]
             # Looking at any other iterable could use it up.
             if self._cuvet_kernel and isinstance(args, (tuple, list)):
                 self._cuvet_kernel.check(
@@ -228,17 +229,13 @@ def _module_class(cupy: Any, original: Any, kernel_class: Any) -> Any:
     return RawModule
 
 
-def _view_reading(array: Any) -> object:
-    return array.dtype, array._c_contiguous or array.strides
-
-
 def _describe(cupy: Any, arg: Any) -> Described:
     numpy = sys.modules["numpy"]
     if isinstance(arg, cupy.ndarray):
         facts = values.device_array(arg.dtype, arg if values.out_of_order(arg) else None)
-        return facts, _array_reading if arg._c_contiguous else _view_reading
+        return facts, ("{0}.dtype", "{0}._c_contiguous or {0}.strides")
     if isinstance(arg, cupy.cuda.MemoryPointer):
-        return {"kind": "allocation", "size": 8}, None
+        return {"kind": "allocation", "size": 8}, ()
     if isinstance(arg, numpy.ndarray):
         return values.host_array(arg)
     if isinstance(arg, numpy.void):

@@ -10,20 +10,20 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any
 
 from . import judge, values
 from .judge import Json
-from .launches import Described, Kernel, Program
+from .launches import Described, Program
 
 Function = Callable[..., Any]
 
 # The image that this thread compiled last and its source, until the image is loaded.
 _compiled = threading.local()
 
-_last_copied = attrgetter("_cuvet_dtype")
-_handled_dtype = attrgetter("array.dtype")
+# A new array takes microseconds to work out its flags, which one axis does not need.
+_GPUARRAY = ("{0}.dtype", "(len({0}.strides) > 1 and {0}.flags.c_contiguous) or {0}.strides")
+_FOREIGN = ("{0}.__cuda_array_interface__['typestr']", "{0}.__cuda_array_interface__.get('strides')")
 
 
 def _wrap(owner: Any, *names: str) -> Callable[[Callable[..., Any]], None]:
@@ -157,7 +157,7 @@ def _hook_modules(driver: Any) -> None:
                 program.explain_missing(name, kind, error)
             raise
         if program and kind == "kernel":
-            found._cuvet_kernel = Kernel(program, judge.text(name))
+            found._cuvet_kernel = program.kernel(judge.text(name))
         return found
 
 
@@ -182,37 +182,43 @@ def _hook_copies(driver: Any) -> None:
 
 def _hook_launches(driver: Any) -> None:
     function = driver.Function
-    function._cuvet_kernel = None
+    function._cuvet_kernel = function._cuvet_form = None
     call = function.__call__
 
     @functools.wraps(call)
-    def checked_call(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def checked_call(
+        self: Any, *args: Any, grid: Any = (1, 1), block: Any = None, shared: Any = 0, **others: Any
+    ) -> Any:
         kernel = self._cuvet_kernel
-        if kernel:
-            grid, block, shared = kwargs.get("grid", (1, 1)), kwargs.get("block"), kwargs.get("shared", 0)
-            if not kernel.passed(grid, block, shared, args):
-                try:
-                    check(self, (grid, block, shared), args, None)
-                except Exception as error:
-                    judge.end_at_caller(error)
-                    raise
-        return call(self, *args, **kwargs)
+        if kernel is not None and not kernel.passes(grid, block, shared, args, None):
+            try:
+                check(self, (grid, block, shared), args, None)
+            except Exception as error:
+                judge.end_at_caller(error)
+                raise
+        return call(self, *args, grid=grid, block=block, shared=shared, **others)
 
-    def hook_prepared(name: str, skipped: int) -> None:
+    def hook_prepared(name: str, first: int) -> None:
+        """The kernel's arguments begin at `first`, after the function, the grid, the block and any stream."""
         prepared = getattr(function, name)
 
         @functools.wraps(prepared)
-        def checked_prepared(self: Any, grid: Any, block: Any, *args: Any, **kwargs: Any) -> Any:
+        def checked_prepared(*args: Any, **kwargs: Any) -> Any:
+            self = args[0]
             kernel = self._cuvet_kernel
-            if kernel and (form := self.__dict__.get("arg_format")) is not None:
-                shared, given = kwargs.get("shared_size", 0), args[skipped:]
-                if not kernel.passed(grid, block, shared, given, form):
+            if kernel is not None:
+                if len(args) >= 3:
+                    grid, block = args[1], args[2]
+                else:
+                    grid, block = args[1] if args[1:] else kwargs.get("grid"), kwargs.get("block")
+                shared, form = kwargs.get("shared_size", 0) if kwargs else 0, self._cuvet_form
+                if not kernel.passes(grid, block, shared, args[first:], form) and form is not None:
                     try:
-                        check(self, (grid, block, shared), given, form)
+                        check(self, (grid, block, shared), args[first:], form)
                     except Exception as error:
                         judge.end_at_caller(error)
                         raise
-            return prepared(self, grid, block, *args, **kwargs)
+            return prepared(*args, **kwargs) if kwargs else prepared(*args)
 
         setattr(function, name, checked_prepared)
 
@@ -220,53 +226,42 @@ def _hook_launches(driver: Any) -> None:
         def describe() -> list[Described]:
             return [_describe(driver, arg) for arg in args] if form is None else _describe_prepared(driver, form, args)
 
-        try:
-            limits = _limits(driver, self)
-        except driver.Error:
-            limits = {}  # With no usable context the launch itself fails, and says so.
-        self._cuvet_kernel.check(shape, args, describe, lambda: limits, form)
+        self._cuvet_kernel.check(shape, args, describe, lambda: _limits(driver, self), form)
 
     function.__call__ = checked_call
-    hook_prepared("prepared_call", 0)
-    hook_prepared("prepared_timed_call", 0)
-    hook_prepared("prepared_async_call", 1)
+    hook_prepared("prepared_call", 3)
+    hook_prepared("prepared_timed_call", 3)
+    hook_prepared("prepared_async_call", 4)
+
+    @_wrap(function, "prepare")
+    def prepare(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+        prepared = original(self, *args, **kwargs)
+        self._cuvet_form = self.arg_format
+        return prepared
 
     @_wrap(function, "set_attribute")
     def set_attribute(original: Function, self: Any, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
         if self._cuvet_kernel:
-            self._cuvet_kernel.verdicts.clear()
+            self._cuvet_kernel.forget()
 
 
 def _limits(driver: Any, function: Any) -> Json:
     opt_in = getattr(driver.device_attribute, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN", None)
-    return {
-        "kernel_threads": function.max_threads_per_block,
-        "static_shared": function.shared_size_bytes,
-        "dynamic_shared": getattr(function, "max_dynamic_shared_size_bytes", None),
-        "opt_in_shared": opt_in and driver.Context.get_device().get_attribute(opt_in),
-    }
-
-
-def _gpuarray_reading(array: Any) -> object:
-    strides = array.strides
-    # A new array takes microseconds to work out its flags, which one axis does not need.
-    return array.dtype, (len(strides) > 1 and array.flags.c_contiguous) or strides
-
-
-def _ndarray_reading(array: Any) -> object:
-    base = type(array.base)
-    return array.dtype, base, base.__name__ == "ManagedAllocation" or array.nbytes, array.flags.c_contiguous
-
-
-def _interface_reading(array: Any) -> object:
-    interface = array.__cuda_array_interface__
-    return interface["typestr"], interface.get("strides")
+    try:
+        return {
+            "kernel_threads": function.max_threads_per_block,
+            "static_shared": function.shared_size_bytes,
+            "dynamic_shared": getattr(function, "max_dynamic_shared_size_bytes", None),
+            "opt_in_shared": opt_in and driver.Context.get_device().get_attribute(opt_in),
+        }
+    except driver.Error:
+        return {}  # With no usable context the launch itself fails, and says so.
 
 
 def _allocation(allocation: Any) -> Described:
     dtype = getattr(allocation._cuvet_dtype, "name", None)
-    return {"kind": "allocation", "dtype": dtype, "size": 8}, _last_copied
+    return {"kind": "allocation", "dtype": dtype, "size": 8}, ("{0}._cuvet_dtype",)
 
 
 def _describe(driver: Any, arg: Any) -> Described:
@@ -277,18 +272,23 @@ def _describe(driver: Any, arg: Any) -> Described:
     if isinstance(arg, (driver.DeviceAllocation, driver.PooledDeviceAllocation)):
         return _allocation(arg)
     if isinstance(arg, driver.ArgumentHandler):
-        return (values.device_array(arg.array.dtype), _handled_dtype) if hasattr(arg.array, "dtype") else values.UNKNOWN
+        return (
+            (values.device_array(arg.array.dtype), ("{0}.array.dtype",))
+            if hasattr(arg.array, "dtype")
+            else values.UNKNOWN
+        )
     if isinstance(arg, numpy.ndarray):
-        managed = isinstance(arg.base, getattr(driver, "ManagedAllocation", ()))
-        return values.device_array(arg.dtype) if managed else values.host_array(arg)[0], _ndarray_reading
+        if isinstance(arg.base, getattr(driver, "ManagedAllocation", ())):
+            return values.device_array(arg.dtype), ("{0}.dtype", "type({0}.base)")
+        return values.host_array(arg)
     if isinstance(arg, numpy.void):
         return values.record(arg)
     if isinstance(arg, (int, float, complex)):
         return values.plain_number(arg)
     if gpuarray and isinstance(arg, gpuarray.GPUArray):
-        return values.device_array(arg.dtype, arg if values.out_of_order(arg) else None), _gpuarray_reading
+        return values.device_array(arg.dtype, arg if values.out_of_order(arg) else None), _GPUARRAY
     if interface := getattr(arg, "__cuda_array_interface__", None):
-        return values.foreign_array(numpy.dtype(interface["typestr"]), interface), _interface_reading
+        return values.foreign_array(numpy.dtype(interface["typestr"]), interface), _FOREIGN
     return values.UNKNOWN
 
 
@@ -302,10 +302,10 @@ def _describe_prepared(driver: Any, form: str, args: Sequence[Any]) -> list[Desc
     described: list[Described] = []
     for code, arg in zip(codes, args):
         if code.endswith("s"):
-            described.append(({"kind": "record", "size": int(code[:-1] or 1)}, None))
+            described.append(({"kind": "record", "size": int(code[:-1] or 1)}, ()))
         elif code in "PlLqQ" and isinstance(arg, (driver.DeviceAllocation, driver.PooledDeviceAllocation)):
             described.append(_allocation(arg))
         else:
             dtype = sys.modules["numpy"].dtype(code)
-            described.append(({"kind": "prepared", "dtype": dtype.name, "size": dtype.itemsize}, None))
+            described.append(({"kind": "prepared", "dtype": dtype.name, "size": dtype.itemsize}, ()))
     return described

@@ -3,40 +3,37 @@
 from __future__ import annotations
 
 import math
-from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
 from .launches import Described
 
-UNKNOWN: Described = ({"kind": "unknown"}, None)
-_dtype = attrgetter("dtype")
-_dtype_and_size = attrgetter("dtype", "nbytes")
+UNKNOWN: Described = ({"kind": "unknown"}, ())
 
 
 def number(value: Any) -> Described:
     """A NumPy scalar."""
     integer = int(value) if value.dtype.kind in "iu" else None
-    return {"kind": "number", "dtype": value.dtype.name, "size": value.itemsize, "integer": integer}, None
+    return {"kind": "number", "dtype": value.dtype.name, "size": value.itemsize, "integer": integer}, ()
 
 
 def plain_number(value: complex) -> Described:
     """A Python `int`, `float` or `complex`."""
     if isinstance(value, int):
         integer = max(-(1 << 64), min(int(value), 1 << 64))
-        return {"kind": "plain", "dtype": "int64", "size": 8, "integer": integer}, None
+        return {"kind": "plain", "dtype": "int64", "size": 8, "integer": integer}, ()
     dtype, size = ("float64", 8) if isinstance(value, float) else ("complex128", 16)
-    return {"kind": "plain", "dtype": dtype, "size": size}, None
+    return {"kind": "plain", "dtype": dtype, "size": size}, ()
 
 
 def record(value: Any) -> Described:
     """One value of a structured dtype."""
-    return {"kind": "record", "size": value.itemsize}, _dtype
+    return {"kind": "record", "size": value.itemsize}, ("{0}.dtype",)
 
 
 def host_array(array: Any) -> Described:
     """A NumPy array, whose bytes both libraries pass by value."""
-    return {"kind": "host", "dtype": array.dtype.name, "size": array.nbytes}, _dtype_and_size
+    return {"kind": "host", "dtype": array.dtype.name, "size": array.nbytes}, ("{0}.dtype", "{0}.nbytes")
 
 
 def device_array(dtype: Any, view: Any = None) -> dict[str, Any]:

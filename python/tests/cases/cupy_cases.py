@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy as cp
@@ -53,9 +54,13 @@ def python_int(bad):
     kernel()(*SHAPE, (numbers(), 4 if bad else FOUR))  # here
 
 
-@mistake("error", "integer-width", "`n`", "4,294,967,296", "long long")
+@mistake("error", "integer-width", "`n`", "4,294,967,296", "long long", under_run=False)
 def python_int_too_large(bad):
-    kernel()(*SHAPE, (numbers(), 1 << 32 if bad else FOUR))  # here
+    double_it = kernel()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for count in (4, 5, 1 << 32) if bad else (FOUR,):
+            double_it(*SHAPE, (numbers(), count))  # here
 
 
 @mistake("error", "argument-type", "`factor`", "a Python `float`", "numpy.float32(value)")

@@ -19,7 +19,7 @@ CORRECT = {}
 
 
 def mistake(severity, rule, *phrases, raises="KernelCallError", under_run=True):
-    """`under_run` is false for a mistake that crashes when cuvet does not stop the launch."""
+    """`under_run` is false for a mistake that does more harm when cuvet does not stop the launch."""
 
     def register(case):
         lines, first = inspect.getsourcelines(case)
@@ -63,7 +63,10 @@ def main():
 
         cuvet.enable()
         good = {name: _outcome(case) for name, case in CORRECT.items()}
-        bad = {name: _outcome(case, True) for name, (case, _) in MISTAKES.items()}
+        bad = {}
+        for name, (case, _) in MISTAKES.items():
+            cuvet.enable()  # Forgets which warnings were given.
+            bad[name] = _outcome(case, True)
         print(json.dumps({"correct": good, "mistakes": bad}))
     elif mode == "mistake":
         with contextlib.suppress(Exception):

@@ -56,7 +56,7 @@ def _load(code):
         if done.returncode:
             raise CompileException(done.stderr)
     module = cuda.compiler.function.Module()
-    module.load(cubin.read_bytes())
+    module.load(cubin.read_bytes()[:-1])  # As CuPy does.
     return module
 
 
