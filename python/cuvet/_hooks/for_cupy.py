@@ -151,7 +151,7 @@ def _kernel_class(cupy: Any, original: Any, original_module: Any) -> Any:
                     return
                 self._cuvet_kernel = program.kernel(self.name)
                 # It has compiled, so there is no more to explain, and launches can skip the method below.
-                self._kernel = look_up.__get__(self)  # type: ignore[method-assign]
+                self.__dict__["_kernel"] = look_up.__get__(self)
             # Looking at any other iterable could use it up.
             if self._cuvet_kernel and isinstance(args, (tuple, list)):
                 self._cuvet_kernel.check(

@@ -21,8 +21,9 @@ Function = Callable[..., Any]
 # The image that this thread compiled last and its source, until the image is loaded.
 _compiled = threading.local()
 
+_MATRIX = ("{0}.dtype", "{0}.flags.c_contiguous or {0}.strides")
 # A new array takes microseconds to work out its flags, which one axis does not need.
-_GPUARRAY = ("{0}.dtype", "(len({0}.strides) > 1 and {0}.flags.c_contiguous) or {0}.strides")
+_VECTOR = ("{0}.dtype", "{0}.strides")
 _FOREIGN = ("{0}.__cuda_array_interface__['typestr']", "{0}.__cuda_array_interface__.get('strides')")
 
 
@@ -196,7 +197,9 @@ def _hook_launches(driver: Any) -> None:
             except Exception as error:
                 judge.end_at_caller(error)
                 raise
-        return call(self, *args, grid=grid, block=block, shared=shared, **others)
+        if shared or others:
+            return call(self, *args, grid=grid, block=block, shared=shared, **others)
+        return call(self, *args, grid=grid, block=block)
 
     def hook_prepared(name: str, first: int) -> None:
         """The kernel's arguments begin at `first`, after the function, the grid, the block and any stream."""
@@ -286,7 +289,8 @@ def _describe(driver: Any, arg: Any) -> Described:
     if isinstance(arg, (int, float, complex)):
         return values.plain_number(arg)
     if gpuarray and isinstance(arg, gpuarray.GPUArray):
-        return values.device_array(arg.dtype, arg if values.out_of_order(arg) else None), _GPUARRAY
+        facts = values.device_array(arg.dtype, arg if values.out_of_order(arg) else None)
+        return facts, _VECTOR if arg.ndim == 1 else _MATRIX
     if interface := getattr(arg, "__cuda_array_interface__", None):
         return values.foreign_array(numpy.dtype(interface["typestr"]), interface), _FOREIGN
     return values.UNKNOWN

@@ -18,8 +18,12 @@ _TEMPLATE = """
 def verdict(grid, block, shared, args, form):
     try:
         [{args}] = args
-        [{sides}] = grid
-        return {conditions}
+        if {conditions}:
+            if grid is first_grid:
+                return True
+            [{sides}] = grid
+            return {grid_conditions}
+        return False
     except Exception:
         return False
 """
@@ -42,30 +46,35 @@ def compile_verdict(
 ) -> Verdict:
     """The test for launches like this one, within the bounds that the rules' `answer` gives."""
     grid, block, shared = shape
-    names: dict[str, Any] = {}
+    names: dict[str, Any] = {"first_grid": tuple(grid), "type": type}
 
     def bound(value: object) -> str:
         name = f"c{len(names)}"
         names[name] = value
         return name
 
-    conditions = [f"block == {bound(block)}", f"form == {bound(form)}"]
-    conditions.append(f"0 <= shared <= {bound(max(shared, answer['most_shared']))}")
+    def same(expression: str, value: object) -> str:
+        if isinstance(value, tuple):
+            return f"({expression}) == {bound(value)}"
+        # Most calls pass the very same object. Else ask a set, since NumPy holds that float64 equals `None`.
+        return f"(({expression}) is {bound(value)} or ({expression}) in {bound({value})})"
+
+    conditions = [same("block", tuple(block)), same("form", form)]
+    conditions.append(f"(shared is {bound(shared)} or 0 <= shared <= {bound(max(shared, answer['most_shared']))})")
+    grid_conditions = []
     for axis, side in enumerate(grid):
         most = answer["largest_grid"] and answer["largest_grid"][axis]
-        conditions.append(f"(g{axis} == {bound(side)}" + (f" or 0 < g{axis} <= {bound(most)})" if most else ")"))
+        grid_conditions.append(f"(g{axis} == {bound(side)}" + (f" or 0 < g{axis} <= {bound(most)})" if most else ")"))
     for index, (arg, expressions) in enumerate(zip(args, readings)):
         conditions.append(f"type(a{index}) is {bound(type(arg))}")
-        for expression in expressions:
-            # A set, since NumPy holds that a float64 dtype equals `None`.
-            seen = {eval(expression.format("arg"), {"arg": arg})}
-            conditions.append(f"({expression.format(f'a{index}')}) in {bound(seen)}")
+        conditions += [same(each.format(f"a{index}"), eval(each.format("arg"), {"arg": arg})) for each in expressions]
     conditions += [f"{bound(low)} <= int(a{index}) <= {bound(high)}" for index, low, high in answer["ranges"]]
 
     source = _TEMPLATE.format(
         args=", ".join(f"a{index}" for index in range(len(args))),
         sides=", ".join(f"g{axis}" for axis in range(len(grid))),
         conditions=" and ".join(conditions),
+        grid_conditions=" and ".join(grid_conditions),
     )
     exec(source, names)
     return names["verdict"]  # type: ignore[no-any-return]
