@@ -153,7 +153,7 @@ impl<'a> Image<'a> {
         }
     }
 
-    fn error(&self, cause: &str) -> Error {
+    pub(crate) fn error(&self, cause: &str) -> Error {
         Error::new(self.offset, format!("{} {}: {cause}", self.arch, self.kind))
     }
 }

@@ -57,6 +57,13 @@ impl<'a> Packed<'a> {
         std::ptr::eq(self.bytes, other.bytes)
     }
 
+    pub(crate) fn within_limit(&self) -> Result<(), String> {
+        if self.codec != Codec::None && self.size > MAX_UNPACKED_SIZE {
+            return Err(format!("it claims to unpack to {} bytes, and the limit is 1 GiB", self.size));
+        }
+        Ok(())
+    }
+
     pub(crate) fn unpack<'b>(&self, buffer: &'b mut Vec<u8>) -> Result<&'b [u8], String>
     where
         'a: 'b,
@@ -64,9 +71,7 @@ impl<'a> Packed<'a> {
         if self.codec == Codec::None {
             return Ok(self.bytes);
         }
-        if self.size > MAX_UNPACKED_SIZE {
-            return Err(format!("it claims to unpack to {} bytes, and the limit is 1 GiB", self.size));
-        }
+        self.within_limit()?;
         // The size is only a claim, so room grows towards it as the data proves to need it.
         let claimed = self.size as usize;
         let mut room = claimed.min(self.bytes.len().saturating_mul(64).max(buffer.capacity()).max(1 << 20));

@@ -49,6 +49,8 @@ pub fn scan(file: &[u8]) -> Scan<'_> {
         }
         Format::Zip | Format::Other => embedded::find(file, 0..file.len(), &mut found.modules),
     }
+    let images = found.modules.iter().flat_map(|module| &module.images);
+    found.errors.extend(images.filter_map(|image| Some(image.error(&image.packed.within_limit().err()?))));
     found
 }
 

@@ -53,6 +53,24 @@ pub fn wheel(pin: &str, platform: Option<&str>) -> PathBuf {
     fs::read_dir(folder).into_iter().flatten().flatten().next().expect("pip saved the wheel").path()
 }
 
+/// The largest member of a [`wheel`] whose file name starts with `name`, unpacked.
+pub fn wheel_member(pin: &str, platform: Option<&str>, name: &str) -> PathBuf {
+    let script = "import shutil, sys, zipfile
+z = zipfile.ZipFile(sys.argv[1])
+member = max((m for m in z.infolist() if m.filename.split('/')[-1].startswith(sys.argv[2])), key=lambda m: m.file_size)
+shutil.copyfileobj(z.open(member), open(sys.argv[3], 'wb'))";
+    let folder = cached(name, (pin, platform), |folder| {
+        succeed(
+            Command::new("python3")
+                .args(["-c", script])
+                .arg(wheel(pin, platform))
+                .arg(name)
+                .arg(folder.join(name)),
+        );
+    });
+    folder.join(name)
+}
+
 /// The first of micromamba, mamba and conda that is installed.
 pub fn conda_client() -> Option<&'static str> {
     ["micromamba", "mamba", "conda"]

@@ -2,9 +2,12 @@
 
 mod check;
 mod compile;
+mod corpus;
 mod doctor;
 mod explain;
+mod fixtures;
 mod inspect;
+mod manual;
 #[cfg(target_os = "linux")]
 mod run;
 

@@ -94,10 +94,9 @@ pub(super) fn judge(
         path: input.path.to_owned(),
         root: input.root,
         loose_image: bare && packaged && !input.named,
-        loadable: scan
-            .modules
-            .iter()
-            .any(|module| !module.relocatable && module.images.iter().any(|image| image.kind != Kind::LtoIr)),
+        loadable: scan.modules.iter().zip(&binary.has_kernels).any(|(module, has_kernels)| {
+            *has_kernels && !module.relocatable && module.images.iter().any(|image| image.kind != Kind::LtoIr)
+        }),
         modules: scan.modules.len(),
         answers: answers.collect(),
         parts,

@@ -52,22 +52,22 @@ fn least_driver(cuda: Option<Version>) -> String {
     }
 }
 
-/// `498 from cubins, 2 from PTX, 3 cannot load`.
+/// `498 from cubins, 2 from PTX, 33 for other GPUs, 1 cannot load`.
 fn modules<'a>(answers: impl Iterator<Item = &'a Answer>) -> String {
-    let sums = answers.fold([0; 3], |[cubins, ptx, failing], answer| {
-        [cubins + answer.cubins, ptx + answer.ptx, failing + answer.failing]
-    });
-    let parts =
-        sums.into_iter().zip(["from cubins", "from PTX", "cannot load"]).filter(|(count, _)| *count > 0);
-    let parts: Vec<String> = parts
-        .map(|(count, how)| {
-            format!(
-                "{} {}",
-                grouped(count as u64),
-                if count == 1 { how.replace("cubins", "a cubin") } else { how.to_owned() }
-            )
-        })
-        .collect();
+    let mut counts = [0; 4];
+    for answer in answers {
+        counts[0] += answer.cubins;
+        counts[1] += answer.ptx;
+        counts[if answer.verdict >= Verdict::Partial { 3 } else { 2 }] += answer.failing;
+    }
+    let ways = [
+        if counts[0] == 1 { "from a cubin" } else { "from cubins" },
+        "from PTX",
+        "for other GPUs",
+        "cannot load",
+    ];
+    let parts = counts.into_iter().zip(ways).filter(|(count, _)| *count > 0);
+    let parts: Vec<String> = parts.map(|(count, way)| format!("{} {way}", grouped(count as u64))).collect();
     if parts.is_empty() { "-".to_owned() } else { parts.join(", ") }
 }
 

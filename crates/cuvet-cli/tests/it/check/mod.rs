@@ -1,1 +1,235 @@
 //! `cuvet check`.
+
+mod bad_input;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use cuvet_testkit::succeed;
+use serde_json::{Value, json};
+
+use crate::fixtures::{SAMPLE, build, data, fresh_and_stale_objects, link, zip};
+use crate::{Outcome, cuvet};
+
+pub(crate) fn check(path: impl AsRef<Path>, flags: &str) -> Outcome {
+    Outcome::of(cuvet().arg("check").arg(path.as_ref()).args(flags.split_whitespace()))
+}
+
+/// The verdict on the first target, and the rules of the findings, as in `fails: no-kernel-image`.
+pub(crate) fn judge(path: impl AsRef<Path>, flags: &str) -> String {
+    let report = check(path, &format!("{flags} --format json")).json();
+    let rules = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| format!(" {}", finding["rule"].as_str().unwrap()));
+    format!("{}:{}", report["targets"][0]["verdict"].as_str().unwrap(), rules.collect::<String>())
+}
+
+/// The text for a file, with its folder left out.
+fn text(path: &Path, flags: &str) -> String {
+    check(path, flags).stdout.replace(&format!("{}/", path.parent().unwrap().display()), "")
+}
+
+#[test]
+fn every_image_gets_the_real_drivers_verdict() {
+    let report = check(data("images"), "--gpu H100 --driver 580 --format json").json();
+    let files = report["targets"][0]["files"].as_array().unwrap();
+    let table = fs::read_to_string(data("images/verdicts.tsv")).unwrap();
+    assert_eq!(files.len(), 99);
+    for (file, row) in files.iter().zip(table.lines().skip(1)) {
+        let [name, packing, entries, error, ran] = row.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{row}")
+        };
+        assert!(file["path"].as_str().unwrap().ends_with(name));
+        let module = &file["modules"][0];
+        assert_eq!(module["error"].as_u64().unwrap_or(0).to_string(), error, "{row}");
+        assert_eq!(file["verdict"], if error == "0" { "runs" } else { "fails" }, "{row}");
+        if let Some(image) = module["image"].as_u64().filter(|_| error == "0") {
+            let images = &crate::inspect::inspect(data("images").join(name), "--format json").json()["files"]
+                [0]["modules"][0]["images"];
+            let image = &images[image as usize];
+            assert!(
+                ran.starts_with(&format!(
+                    "{}:{}:",
+                    image["kind"].as_str().unwrap(),
+                    image["arch"].as_str().unwrap()
+                )),
+                "{row}"
+            );
+            // Groups reorder their members.
+            if !packing.starts_with("concat") {
+                assert_eq!(
+                    entries.split(' ').nth(image["index"].as_u64().unwrap() as usize),
+                    Some(ran),
+                    "{row}"
+                );
+            }
+        } else {
+            assert_ne!(error, "0", "{row}");
+        }
+    }
+}
+
+#[test]
+fn targets_that_the_real_driver_could_not_show() {
+    for (file, flags, expected) in [
+        ("005.cubin", "--gpu B200", "fails: no-kernel-image"),
+        ("038.fatbin", "--gpu B200", "fails: no-kernel-image"),
+        ("032.fatbin", "--gpu B300", "runs:"),
+        ("032.fatbin", "--gpu 5090", "fails: no-kernel-image"),
+        ("001.cubin", "--gpu 4090", "runs:"),
+        ("002.cubin", "--gpu A100", "fails: no-kernel-image"),
+        ("001.cubin", "--gpu Orin", "unknown: unknown-verdict"),
+        ("004.cubin", "--gpu H100 --driver 550", "fails: cubin-too-new"),
+        ("022.cubin", "--gpu H100 --driver 525", "runs:"),
+        ("022.cubin", "--gpu H100 --driver 470", "fails: unsupported-gpu cubin-too-new"),
+        ("021.ptx", "--gpu V100 --driver 590", "fails: unsupported-gpu"),
+        ("049.fatbin", "--gpu H100 --driver 535", "fails: unsupported-compression"),
+        ("049.fatbin", "--gpu H100 --cuda 12.4", "runs:"),
+        ("051.fatbin", "--gpu H100 --driver 580", "fails: unsupported-compression"),
+        ("051.fatbin", "--gpu H100 --driver 595", "unknown: unknown-verdict"),
+        ("051.fatbin", "--gpu H100 --driver 620", "runs: compiled-at-start-up"),
+        ("060.fatbin", "--gpu H100 --driver 595", "unknown: unknown-verdict"),
+        ("019.ptx", "--gpu H100 --driver 700", "runs: compiled-at-start-up"),
+        ("019.ptx", "--gpu sm_150", "unknown: unknown-verdict"),
+    ] {
+        assert_eq!(judge(data("images").join(file), flags), expected, "{file} {flags}");
+    }
+}
+
+#[test]
+fn each_failure_reads_well_and_has_its_fix() {
+    let cases = [
+        ("001.cubin", "--gpu H100"),
+        ("001.cubin", "--gpu GTX1080"),
+        ("005.cubin", "--gpu B200"),
+        ("014.ptx", "--gpu H100"),
+        ("050.fatbin", "--gpu H100 --driver 580.65.06"),
+        ("004.cubin", "--gpu H100 --driver 550"),
+        ("049.fatbin", "--gpu H100 --driver 535"),
+        ("051.fatbin", "--gpu H100 --driver 580"),
+        ("021.ptx", "--gpu V100 --driver 590"),
+        ("035.fatbin", "--gpu H100"),
+        ("035.fatbin", "--gpu T4 --gpu A100"),
+        ("004.cubin", ""),
+    ];
+    let texts = cases.map(|(file, flags)| {
+        let mut command = cuvet();
+        command
+            .current_dir(data("images"))
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .args(["check", file])
+            .args(flags.split_whitespace());
+        format!("$ cuvet check {file} {flags}\n{}", Outcome::of(&mut command).stdout)
+    });
+    insta::assert_snapshot!(texts.join("\n"));
+}
+
+#[test]
+fn a_stale_object_makes_a_program_partial_and_is_named() {
+    let [fresh, stale] = fresh_and_stale_objects();
+    let program = link(&[&fresh, &stale], "program", "");
+    insta::assert_snapshot!(text(&program, "--gpu H100 --driver 580"));
+    assert_eq!(check(&program, "--gpu H100").status, Some(0));
+    assert_eq!(check(&program, "--gpu H100 --strict").status, Some(1));
+    assert_eq!(judge(&program, "--gpu H100 --driver 575"), "fails: runtime-too-new no-kernel-image");
+    assert_eq!(judge(&program, "--gpu T4"), "fails: no-kernel-image");
+}
+
+#[test]
+fn a_stale_object_is_found_whether_it_is_wider_or_narrower_than_the_rest() {
+    let both = "-c -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";
+    let [fresh, stale] = fresh_and_stale_objects();
+    let program = link(&[&build("fresh.cu", "fresh.o", both), &stale], "program", "");
+    assert_eq!(judge(&program, "--gpu H100"), "runs: other-gpu-modules");
+    assert!(text(&program, "--gpu H100").contains("`forgotten(int*)`"));
+    assert_eq!(judge(&program, "--gpu H100 --strict"), "partial: no-kernel-image");
+
+    let wide = build(
+        "stale.cu",
+        "stale.o",
+        "-c -gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80",
+    );
+    assert_eq!(judge(link(&[&fresh, &wide], "program", ""), "--gpu H100"), "partial: no-kernel-image");
+}
+
+#[test]
+fn a_static_library_is_judged_whole_and_reported_by_member() {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libmixed.a");
+    succeed(Command::new("ar").arg("rc").arg(&library).args(fresh_and_stale_objects()));
+    let report = check(&library, "--gpu H100 --format json").json();
+    let member = |name: &str| json!(format!("{}!{name}", library.display()));
+    let files: Vec<_> = report["targets"][0]["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| (file["path"].clone(), file["verdict"].clone()))
+        .collect();
+    assert_eq!(files, [(member("fresh.o"), json!("runs")), (member("stale.o"), json!("fails"))]);
+    assert_eq!(report["targets"][0]["verdict"], "partial");
+    assert_eq!(report["findings"][0]["locations"][0]["file"], member("stale.o"));
+}
+
+#[test]
+fn relocatable_copies_give_no_fallback() {
+    let sources = ["fresh.cu", "stale.cu"].map(|name| data("sources").join(name));
+    let program = link(&[&sources[0], &sources[1]], "program", "-rdc=true -arch=sm_80");
+    assert_eq!(judge(&program, "--gpu A100"), "runs:");
+    assert_eq!(judge(&program, "--gpu H100"), "fails: no-kernel-image");
+    let object = build("stale.cu", "stale.o", "-dc -arch=sm_80");
+    let report = check(&object, "--gpu H100 --format json");
+    assert_eq!(report.json()["targets"][0]["files"][0]["modules"], json!([{"image": null, "error": null}]));
+    assert_eq!((judge(&object, "--gpu H100").as_str(), report.status), ("unknown: no-device-code", Some(0)));
+}
+
+#[test]
+fn the_empty_module_of_a_link_step_fails_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("host.cu");
+    fs::write(&source, "int main() {}").unwrap();
+    assert_eq!(judge(link(&[&source], "host", "-arch=sm_80"), "--gpu T4"), "unknown: no-device-code");
+}
+
+#[test]
+fn the_best_of_a_wheels_alternative_builds_decides() {
+    let folder = tempfile::tempdir().unwrap();
+    let wheel = folder.path().join("ops.whl");
+    let [new, old] = fresh_and_stale_objects();
+    zip(
+        &wheel,
+        &[
+            ("ops/ops_sm80.so", &old),
+            ("ops/ops_sm90.so", &new),
+            ("ops/kernels/a.cubin", &data("images/000.cubin")),
+        ],
+    );
+    assert_eq!(judge(&wheel, "--gpu H100"), "runs: alternative-build alternative-build");
+    assert_eq!(judge(&wheel, "--gpu B200"), "fails: no-kernel-image alternative-build");
+    zip(&wheel, &[("ops/first.so", &old), ("ops/second.so", &new)]);
+    assert_eq!(judge(&wheel, "--gpu H100"), "fails: no-kernel-image");
+}
+
+#[test]
+fn allow_hides_a_finding_and_keeps_the_verdict() {
+    assert_eq!(check(SAMPLE, "--gpu H100").status, Some(1));
+    assert_eq!(check(SAMPLE, "--gpu H100 --allow no-kernel-image").status, Some(0));
+    assert_eq!(judge(SAMPLE, "--gpu H100 --allow no-kernel-image:particles"), "fails:");
+    assert_eq!(judge(SAMPLE, "--gpu H100 --allow no-kernel-image:part"), "fails: no-kernel-image");
+    assert!(check(SAMPLE, "--allow no-kernel-imag").stderr.contains("`no-kernel-image`"));
+}
+
+#[test]
+fn json_and_sarif_keep_their_fields() {
+    let mut report = check(SAMPLE, "--gpu H100 --gpu A100 --driver 580 --format json").json();
+    insta::assert_snapshot!(serde_json::to_string_pretty(&report).unwrap());
+    let sarif = check(SAMPLE, "--gpu H100 --format sarif").json();
+    let (run, finding): (&Value, Value) = (&sarif["runs"][0], report["findings"][0].take());
+    assert_eq!(
+        (&run["results"][0]["ruleId"], &run["tool"]["driver"]["rules"][0]["id"]),
+        (&finding["rule"], &finding["rule"])
+    );
+    assert_eq!(run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], SAMPLE);
+}

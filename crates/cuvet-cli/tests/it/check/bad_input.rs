@@ -1,0 +1,103 @@
+//! Files that cannot be read, for `check` and `inspect` alike.
+
+use std::fs;
+use std::path::Path;
+
+use super::{check, judge};
+use crate::fixtures::{SAMPLE, data, fresh_and_stale_objects, link, zip};
+use crate::{Outcome, cuvet};
+
+/// Both commands refuse `path` with `cause`, and still read the sample beside it.
+#[track_caller]
+fn assert_refused(path: &Path, cause: &str) {
+    for flags in [&["check", "--gpu", "A100"][..], &["inspect"], &["inspect", "--symbols"]] {
+        let outcome = Outcome::of(cuvet().args(flags).arg(path).arg(SAMPLE));
+        let said = outcome.stdout.contains(&format!("cannot read {}", path.display()))
+            && outcome.stdout.contains(cause);
+        assert!(said && outcome.stdout.contains(SAMPLE), "{flags:?}: {}", outcome.stdout);
+        assert_eq!(outcome.status, Some(2), "{flags:?}");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_says_where() {
+    let folder = tempfile::tempdir().unwrap();
+    let [fresh, stale] = fresh_and_stale_objects();
+    let wheel = folder.path().join("whole.whl");
+    zip(&wheel, &[("a.o", &fresh)]);
+    let program = link(&[&fresh, &stale], "program", "");
+    for whole in [data("images/004.cubin"), data("images/069.fatbin"), data("images/012.ptx"), program, wheel]
+    {
+        let bytes = fs::read(&whole).unwrap();
+        let cut = folder.path().join("cut");
+        fs::write(&cut, &bytes[..bytes.len() - 30]).unwrap();
+        assert_refused(&cut, "cut short");
+    }
+}
+
+#[test]
+fn empty_missing_foreign_and_damaged_files_are_told_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    assert_refused(&path, "(os error 2)");
+    let mut damaged = fs::read(data("images/058.fatbin")).unwrap();
+    damaged[0x60..0x80].fill(0xff);
+    let mut boastful = fs::read(data("images/058.fatbin")).unwrap();
+    boastful[16 + 56..16 + 64].copy_from_slice(&(1u64 << 40).to_le_bytes());
+    for (bytes, cause) in [
+        (&b""[..], "the file is empty"),
+        (b"__global__ void k() {}", "holds no device code"),
+        (&damaged, "at offset 0x10: sm_90 cubin"),
+        (&boastful, "the limit is 1 GiB"),
+        (b".version 8.0\n.entry k() {}", "line 2: a `.target`"),
+    ] {
+        fs::write(&path, bytes).unwrap();
+        assert_refused(&path, cause);
+    }
+}
+
+#[test]
+fn zip_files_past_the_limits_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut inner = data("images/004.cubin");
+    for depth in 1..=5 {
+        let outer = folder.path().join(format!("{depth}.zip"));
+        zip(&outer, &[("inner", &inner)]);
+        inner = outer;
+    }
+    assert_eq!(judge(folder.path().join("4.zip"), "--gpu H100"), "runs:");
+    assert_refused(&inner, "nested more than 4 deep");
+
+    let mut bytes = fs::read(folder.path().join("1.zip")).unwrap();
+    let directory = bytes.windows(4).rposition(|window| window == b"PK\x01\x02").unwrap();
+    bytes[directory + 24..][..4].copy_from_slice(&(3u32 << 30).to_le_bytes());
+    fs::write(&inner, bytes).unwrap();
+    assert_refused(&inner, "100 times its own size");
+}
+
+#[cfg(unix)]
+#[test]
+fn fifos_and_link_loops_hang_nothing_and_links_count_once() {
+    use std::os::unix::fs::symlink;
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name| folder.path().join(name);
+    cuvet_testkit::succeed(std::process::Command::new("mkfifo").arg(at("fifo")));
+    fs::create_dir(at("lib")).unwrap();
+    fs::copy(data("images/004.cubin"), at("lib/k.1")).unwrap();
+    fs::write(at("__init__.py"), "").unwrap();
+    for (target, name) in [
+        ("loop", "loop"),
+        (".", "here"),
+        ("..", "up"),
+        ("lib", "lib64"),
+        ("k.1", "lib/k"),
+        ("gone", "dangling"),
+    ] {
+        symlink(target, at(name)).unwrap();
+    }
+    let outcome = check(folder.path(), "--gpu H100 --format json");
+    assert_eq!(outcome.status, Some(0));
+    assert_eq!(outcome.json()["targets"][0]["files"].as_array().unwrap().len(), 1);
+    assert_refused(&at("fifo"), "not a regular file");
+    assert_refused(&at("loop"), "symbolic links");
+}
