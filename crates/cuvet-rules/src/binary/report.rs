@@ -70,9 +70,9 @@ pub fn findings(binary: &Binary<'_>, target: &Target, judgement: &Judgement, det
             finding.message = format!("{share} cannot load: {}", finding.message);
         }
         if judgement.verdict == Verdict::Partial {
-            finding = finding
-                .with_severity(Severity::Warning)
-                .help("an object left over from an earlier build does this: rebuild from clean");
+            let stale = "an object left over from an earlier build does this: rebuild from clean".to_owned();
+finding.help = Some(finding.help.iter().fold(stale, |stale, fixes| format!("{stale}\n{fixes}")));
+finding.severity = Severity::Warning;
         }
         let named = judgement.verdict == Verdict::Partial || detail == Detail::EveryKernel;
         findings.push(

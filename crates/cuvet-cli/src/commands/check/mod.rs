@@ -27,6 +27,10 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',')]
     gpu: Vec<Gpu>,
 
+    /// List every architecture that the code runs on, with the least driver for each
+    #[arg(long, conflicts_with_all = ["gpu", "machine"])]
+    all_gpus: bool,
+
     /// The driver's version, as in 580 or 580.65.06 [default: this machine's; with --gpu, a new enough one]
     #[arg(long, value_name = "VERSION", conflicts_with = "cuda")]
     driver: Option<Driver>,
@@ -95,7 +99,7 @@ impl Question {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     let progress = progress::spinner("reading");
-    let here = args.gpu.is_empty() && args.machine.is_none();
+    let here = args.gpu.is_empty() && !args.all_gpus && args.machine.is_none();
     let hardware = match &args.machine {
         Some(path) => Hardware::of_snapshot(path)?,
         None if here => Hardware::of_this_machine()?,

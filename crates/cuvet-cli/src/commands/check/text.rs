@@ -98,7 +98,7 @@ fn architectures(
         paint(
             BOLD,
             format!(
-                "No GPU is given or present, so these are the architectures that the code runs on{with}:"
+                "With no GPU to judge against, these are the architectures that the code runs on{with}:"
             )
         )
     )?;

@@ -113,18 +113,23 @@ fn each_failure_reads_well_and_has_its_fix() {
         ("021.ptx", "--gpu V100 --driver 590"),
         ("035.fatbin", "--gpu H100"),
         ("035.fatbin", "--gpu T4 --gpu A100"),
-        ("004.cubin", ""),
+        ("004.cubin", "--all-gpus"),
     ];
     let texts = cases.map(|(file, flags)| {
         let mut command = cuvet();
         command
             .current_dir(data("images"))
-            .env("CUDA_VISIBLE_DEVICES", "")
             .args(["check", file])
             .args(flags.split_whitespace());
         format!("$ cuvet check {file} {flags}\n{}", Outcome::of(&mut command).stdout)
     });
     insta::assert_snapshot!(texts.join("\n"));
+}
+
+#[test]
+fn a_machine_without_gpus_gets_the_table_of_architectures() {
+    let outcome = Outcome::of(cuvet().args(["check", SAMPLE]).env("CUDA_VISIBLE_DEVICES", ""));
+    assert!(outcome.status == Some(0) && outcome.stdout.contains("A100, A30"), "{}", outcome.stdout);
 }
 
 #[test]
