@@ -1,0 +1,8 @@
+//! PTX.
+
+#![no_main]
+
+use cuvet_image::Format;
+use libfuzzer_sys::{Corpus, fuzz_target};
+
+fuzz_target!(|bytes: &[u8]| -> Corpus { cuvet_fuzz::read(bytes, &[Format::Ptx]) });

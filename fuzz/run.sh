@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# `fuzz/run.sh [SECONDS] [TARGET]...` fuzzes the targets side by side, each for that much processor time, starting
+# from the project's own fixtures. Needs cargo-fuzz. The parsers are safe Rust, so no sanitizer and no nightly.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+seconds=${1:-600}
+targets=("${@:2}")
+[ ${#targets[@]} -gt 0 ] || mapfile -t targets < <(cargo fuzz list)
+
+seed() {
+    mkdir -p "fuzz/corpus/$1"
+    local count=0 file
+    for file in "${@:2}"; do cp "$file" "fuzz/corpus/$1/seed-$((count += 1))"; done
+}
+images=crates/cuvet-cli/tests/data/images
+seed fatbin $images/*.fatbin samples/*.fatbin
+seed cubin $images/*.cubin
+seed ptx $images/*.ptx
+seed loader_cache /etc/ld.so.cache
+mapfile -t files < <(git ls-files 'crates/cuvet-explain/tests/*.txt' 'crates/cuvet-explain/tests/*.log')
+seed log "${files[@]}"
+mapfile -t files < <(git grep -lE 'SourceModule|RawKernel' -- '*.py')
+seed python "${files[@]}"
+mapfile -t files < <(git grep -l '"machine"' -- '*.json')
+seed snapshot "${files[@]}"
+seed names
+git grep -ohE '_Z[A-Za-z0-9_]{6,}' -- crates | sort -u | split -l 1 -a 3 - fuzz/corpus/names/seed-
+
+cargo fuzz build --sanitizer none --debug-assertions --release
+programs=fuzz/target/$(rustc --print host-tuple)/release
+for target in "${targets[@]}"; do
+    mkdir -p "fuzz/artifacts/$target"
+    (
+        ulimit -t "$seconds"
+        exec "$programs/$target" "fuzz/corpus/$target" -artifact_prefix="fuzz/artifacts/$target/" -max_len=16384 -timeout=300
+    ) >"fuzz/artifacts/$target.log" 2>&1 &
+done
+wait
+# Any file that a target left is a fault.
+! find fuzz/artifacts -mindepth 2 -type f ! -name 'slow-unit-*' | grep .
