@@ -17,8 +17,8 @@ seed fatbin $images/*.fatbin samples/*.fatbin
 seed cubin $images/*.cubin
 seed ptx $images/*.ptx
 seed loader_cache /etc/ld.so.cache
-mapfile -t files < <(git ls-files 'crates/cuvet-explain/tests/*.txt' 'crates/cuvet-explain/tests/*.log')
-seed log "${files[@]}"
+seed log
+git ls-files -z crates/cuvet-explain/tests/logs | xargs -0 cat | split -l 12 -a 3 - fuzz/corpus/log/seed-
 mapfile -t files < <(git grep -lE 'SourceModule|RawKernel' -- '*.py')
 seed python "${files[@]}"
 mapfile -t files < <(git grep -l '"machine"' -- '*.json')

@@ -50,8 +50,7 @@ fn every_console_block_shows_what_the_command_prints() {
             let (command, shown) = session.split_once('\n').unwrap_or((&session, ""));
             let words = shlex::split(command).unwrap();
             assert_eq!(words[0], "cuvet", "{}", path.display());
-            let outcome =
-                Outcome::of(cuvet().args(&words[1..]).env_remove("COLUMNS"));
+            let outcome = Outcome::of(cuvet().args(&words[1..]).env_remove("COLUMNS"));
             let printed = outcome.stdout + &outcome.stderr;
             let [shown, lines] =
                 [shown, &printed].map(|text| text.trim_end().lines().map(str::trim_end).collect::<Vec<_>>());

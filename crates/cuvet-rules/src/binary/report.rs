@@ -71,8 +71,8 @@ pub fn findings(binary: &Binary<'_>, target: &Target, judgement: &Judgement, det
         }
         if judgement.verdict == Verdict::Partial {
             let stale = "an object left over from an earlier build does this: rebuild from clean".to_owned();
-finding.help = Some(finding.help.iter().fold(stale, |stale, fixes| format!("{stale}\n{fixes}")));
-finding.severity = Severity::Warning;
+            finding.help = Some(finding.help.iter().fold(stale, |stale, fixes| format!("{stale}\n{fixes}")));
+            finding.severity = Severity::Warning;
         }
         let named = judgement.verdict == Verdict::Partial || detail == Detail::EveryKernel;
         findings.push(

@@ -97,9 +97,7 @@ fn architectures(
         "{}\n",
         paint(
             BOLD,
-            format!(
-                "With no GPU to judge against, these are the architectures that the code runs on{with}:"
-            )
+            format!("With no GPU to judge against, these are the architectures that the code runs on{with}:")
         )
     )?;
     let (mut rows, mut failing) = (Vec::new(), Vec::new());

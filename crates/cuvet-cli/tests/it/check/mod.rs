@@ -117,10 +117,7 @@ fn each_failure_reads_well_and_has_its_fix() {
     ];
     let texts = cases.map(|(file, flags)| {
         let mut command = cuvet();
-        command
-            .current_dir(data("images"))
-            .args(["check", file])
-            .args(flags.split_whitespace());
+        command.current_dir(data("images")).args(["check", file]).args(flags.split_whitespace());
         format!("$ cuvet check {file} {flags}\n{}", Outcome::of(&mut command).stdout)
     });
     insta::assert_snapshot!(texts.join("\n"));
