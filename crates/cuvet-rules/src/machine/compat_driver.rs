@@ -26,7 +26,7 @@ pub(super) fn check(machine: &Machine) -> Option<Finding> {
     let name = copy.version.as_ref().map_or("libcuda".into(), |version| format!("libcuda {version}"));
     let hosts = host_version.map_or("driver".into(), |version| format!("driver {version}"));
 
-    if machine.works() || !machine.hidden_gpus.is_empty() {
+    if machine.works() {
         let message = format!("the cuda-compat {name} runs in place of the host's {hosts}, and works");
         return Some(COMPAT_DRIVER.finding(message).with_severity(Severity::Note));
     }

@@ -15,10 +15,7 @@ crate::rule! {
 pub(super) fn check(machine: &Machine) -> Option<Finding> {
     let copy = machine.libcuda.loaded.as_ref().filter(|copy| copy.kind == CopyKind::Ordinary)?;
     let (version, module) = (copy.version.as_ref()?, machine.system.kernel_module.as_ref()?);
-    if numbers(version) == numbers(module)
-        || machine.driver.init == Some(0)
-        || !machine.hidden_gpus.is_empty()
-    {
+    if numbers(version) == numbers(module) || machine.driver.init == Some(0) || machine.works() {
         return None;
     }
     let finding = DRIVER_MISMATCH

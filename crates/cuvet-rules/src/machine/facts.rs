@@ -56,6 +56,15 @@ pub struct System {
     pub device_nodes: Vec<DeviceNode>,
 }
 
+impl System {
+    /// Whether a GPU has a device node. `/dev/nvidiactl` proves nothing: libcuda creates it when root runs it.
+    pub fn has_gpu_node(&self) -> bool {
+        self.device_nodes
+            .iter()
+            .any(|node| !["/dev/nvidiactl", "/dev/nvidia-uvm"].contains(&node.path.as_str()))
+    }
+}
+
 /// A file under `/dev`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -151,9 +160,9 @@ pub struct Python {
 }
 
 impl Machine {
-    /// Whether the driver started and found a GPU.
+    /// Whether the driver starts and finds a GPU, at least without `CUDA_VISIBLE_DEVICES`.
     pub fn works(&self) -> bool {
-        self.driver.init == Some(0) && !self.gpus.is_empty()
+        self.all_gpus().next().is_some()
     }
 
     /// Whether it runs Windows.

@@ -14,7 +14,7 @@ crate::rule! {
 }
 
 pub(super) fn check(machine: &Machine) -> Option<Finding> {
-    let value = machine.variables.get("CUDA_VISIBLE_DEVICES").filter(|_| !machine.works())?;
+    let value = machine.variables.get("CUDA_VISIBLE_DEVICES").filter(|_| machine.gpus.is_empty())?;
     let first = value.split(',').next().unwrap_or_default().trim();
     let could_name_one = first.starts_with(|c: char| c.is_ascii_digit() || c == '+')
         || ["GPU-", "MIG-"].iter().any(|prefix| first.starts_with(prefix));

@@ -23,7 +23,7 @@ pub(super) fn check(machine: &Machine) -> Option<Finding> {
     let finding = |message: &str| NO_DEVICE.finding(message).note(format!("cuInit gives error {code}"));
     let mut missing: Vec<_> = ["/dev/nvidiactl", "/dev/nvidia-uvm"].into();
     missing.retain(|path| !machine.has_node(path));
-    if !system.device_nodes.iter().any(|node| node.path.ends_with(char::is_numeric)) {
+    if !system.has_gpu_node() {
         missing.push("/dev/nvidia0");
     }
     Some(if missing.is_empty() {

@@ -62,14 +62,12 @@ pub(super) fn check(machine: &Machine) -> Option<Finding> {
     }
     let missing = || finding(format!("no NVIDIA driver: {name} is not found"));
     let module = system.kernel_module.as_ref();
-    Some(if system.container && (module.is_some() || !system.device_nodes.is_empty()) {
+    Some(if system.container && (module.is_some() || system.has_gpu_node()) {
         let capabilities = machine.variables.get("NVIDIA_DRIVER_CAPABILITIES");
         let lacking = capabilities.filter(|list| !list.contains("compute") && !list.contains("all"));
         let finding = finding(format!("the host's driver library {name} is not mounted in this container"))
             .notes(module.map(|version| format!("the host runs driver {version}")))
-            .notes(
-                (!system.device_nodes.is_empty()).then_some("the device nodes are here, but are not enough"),
-            );
+            .notes(system.has_gpu_node().then_some("the device nodes are here, but are not enough"));
         match lacking {
             Some(list) => finding.help(format!("add `compute` to NVIDIA_DRIVER_CAPABILITIES, now {list:?}")),
             None => finding.help(START_WITH_GPUS),

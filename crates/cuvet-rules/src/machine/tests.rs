@@ -4,6 +4,8 @@ use cuvet_image::Arch;
 
 use super::*;
 
+type Change = fn(&mut Machine);
+
 pub(super) fn copy(path: &str, version: &str, kind: CopyKind, reason: Reason) -> LibraryCopy {
     LibraryCopy {
         path: path.into(),
@@ -98,7 +100,7 @@ fn a_healthy_machine_has_no_findings() {
 
 #[test]
 fn no_driver() {
-    let cases: [fn(&mut Machine); 7] = [
+    let cases: [Change; 7] = [
         |m| m.system = System { pci_gpus: Some(0), ..System::default() },
         |_| {},
         |m| m.system.container = true,
@@ -168,7 +170,7 @@ fn wsl_driver() {
         m.system = System { os: "linux".into(), wsl: true, device_nodes, ..System::default() };
         m.libcuda.loaded = Some(copy("/usr/lib/wsl/lib/libcuda.so.1", "", CopyKind::Wsl, Reason::LdSoCache));
     };
-    let cases: [(u32, fn(&mut Machine)); 3] = [
+    let cases: [(u32, Change); 3] = [
         (100, |m| put_first(m, healthy().libcuda.loaded.unwrap())),
         (500, |m| m.system.container = true),
         (100, |m| m.system.device_nodes.clear()),

@@ -14,7 +14,7 @@ crate::rule! {
 }
 
 pub(super) fn check(machine: &Machine) -> Option<Finding> {
-    if !machine.system.wsl || machine.works() || !machine.hidden_gpus.is_empty() {
+    if !machine.system.wsl || machine.works() {
         return None;
     }
     let copy = machine.libcuda.loaded.as_ref()?;

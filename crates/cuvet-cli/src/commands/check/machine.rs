@@ -29,7 +29,7 @@ impl Hardware {
         let machine = cuvet_host::driver_and_gpus(cuvet_host::probe::TIME_LIMIT)
             .context("cannot start the driver's probe; give the target with --gpu")?;
         let mut hardware = Self::of(&machine);
-        let has_gpu = !machine.system.device_nodes.is_empty() || !hardware.gpus.is_empty();
+        let has_gpu = machine.system.has_gpu_node() || !hardware.gpus.is_empty();
         let is_chosen = |finding: &Finding| finding.rule == machine::STUB_DRIVER.name;
         hardware
             .findings

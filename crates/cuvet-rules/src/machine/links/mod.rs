@@ -28,7 +28,7 @@ pub(super) use shadowed_library::SHADOWED_LIBRARY;
 pub(super) use shared_kernels::SHARED_KERNELS;
 pub use shared_kernels::SharedKernels;
 
-use super::{CopyKind, Resolution, stub_driver};
+use super::{CopyKind, LibraryCopy, Resolution, stub_driver};
 use crate::compat::{Driver, Gpu};
 use crate::{Finding, Location};
 
@@ -106,7 +106,11 @@ impl Links {
                 findings.push(finding);
             }
         }
-        findings.extend(shadowed_library::check(&self.resolutions));
+        let is_at_fault =
+            |copy: &LibraryCopy| self.missing_symbols.iter().any(|missing| missing.provider == *copy);
+        let others =
+            self.resolutions.iter().filter(|resolution| !resolution.loaded.as_ref().is_some_and(is_at_fault));
+        findings.extend(shadowed_library::check(others));
         findings
     }
 

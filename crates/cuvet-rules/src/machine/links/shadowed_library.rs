@@ -14,7 +14,7 @@ crate::rule! {
     pub(in crate::machine) static SHADOWED_LIBRARY = Note("shadowed-library");
 }
 
-pub(super) fn check(resolutions: &[Resolution]) -> Vec<Finding> {
+pub(super) fn check<'a>(resolutions: impl IntoIterator<Item = &'a Resolution>) -> Vec<Finding> {
     let mut by_fix = std::collections::BTreeMap::<_, Vec<_>>::new();
     for Resolution { name, loaded, shadowed, .. } in resolutions {
         let forced =

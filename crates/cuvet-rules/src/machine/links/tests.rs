@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::Severity;
+use crate::machine::Reason;
 use crate::machine::tests::{copy, text_of};
-use crate::machine::{LibraryCopy, Reason};
 
 fn library(path: &str, version: &str, reason: Reason) -> LibraryCopy {
     copy(path, version, CopyKind::Ordinary, reason)
