@@ -37,16 +37,20 @@ struct Entry {
 }
 
 impl Cache {
-    /// The user's cache: `CUVET_CACHE_DIR` moves it and `CUVET_CACHE_MIB` bounds it, or with 0 turns it off.
+    /// The user's cache, which `CUVET_CACHE_DIR` moves.
     pub fn of_user() -> Option<Self> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let home = || variable("HOME").map(|home| home.join(".cache"));
         let usual =
             || Some(variable("XDG_CACHE_HOME").or(variable("LOCALAPPDATA")).or_else(home)?.join("cuvet"));
+        Self::at(variable("CUVET_CACHE_DIR").or_else(usual)?)
+    }
+
+    /// A cache in `folder`, which `CUVET_CACHE_MIB` bounds, or with 0 turns off.
+    pub fn at(folder: PathBuf) -> Option<Self> {
         let mib =
             env::var("CUVET_CACHE_MIB").ok().and_then(|text| text.trim().parse().ok()).unwrap_or(DEFAULT_MIB);
-        let folder = variable("CUVET_CACHE_DIR").or_else(usual).filter(|_| mib > 0)?;
-        Some(Self { folder, limit: mib.saturating_mul(1 << 20) })
+        (mib > 0).then_some(Self { folder, limit: mib.saturating_mul(1 << 20) })
     }
 
     fn read(path: &Path) -> Option<Entry> {

@@ -11,7 +11,7 @@ use crate::{Failure, Job, Needs, Outcome, Output, Toolchain, cpp, log, options};
 
 /// nvcc always includes the C library's headers, so there a kernel of such a name is an error.
 const TAKEN_BY_LIBC: &str = "abort access clock difftime div ecvt exit fcvt ffs finite gamma index initstate ldiv \
-    mktime qsort rand random remove rename rindex select setstate significand srand srandom step system time";
+    mktime puts qsort rand random remove rename rewind rindex select setstate significand srand srandom step system time";
 
 /// What came of a job, and from which compiler.
 pub struct Verdict {
@@ -35,7 +35,8 @@ pub fn compile_with_best(
     let has_host_code = matches!(job.output, Output::Object | Output::Program);
     match wanted.or(has_host_code.then_some(Compiler::Nvcc)) {
         Some(compiler) => return verdict(find(compiler)?, job),
-        None if is_pycuda && !is_alike_under_both(job) => {
+        // Whoever keeps the files wants the command that PyCUDA runs.
+        None if is_pycuda && (job.keep.is_some() || !is_alike_under_both(job)) => {
             if let Ok(nvcc) = find(Compiler::Nvcc) {
                 return verdict(nvcc, job);
             }
@@ -46,7 +47,7 @@ pub fn compile_with_best(
         Ok(nvrtc) => nvrtc,
         Err(none) => return verdict(find(Compiler::Nvcc).map_err(|_| none)?, job),
     };
-    let first = verdict(nvrtc, &for_nvrtc(job))?;
+    let first = verdict(nvrtc, &if is_pycuda { in_place_of_nvcc(job) } else { for_nvrtc(job) })?;
     if first.outcome.product.is_some() {
         return Ok(first);
     }
@@ -86,10 +87,36 @@ fn verdict(toolchain: Toolchain, job: &Job) -> Result<Verdict, Failure> {
 }
 
 /// The job without the options that mean nothing to device code.
-pub(crate) fn for_nvrtc(job: &Job) -> Job {
+fn for_nvrtc(job: &Job) -> Job {
     let mut job = job.clone();
     job.options.retain(|option| !is_for_host(option));
     job
+}
+
+/// A job for nvcc as NVRTC can take it: also without the C headers whose device part it has built in.
+pub(crate) fn in_place_of_nvcc(job: &Job) -> Job {
+    let mut job = for_nvrtc(job);
+    for directive in
+        cpp::tokens(&job.source.clone(), true).iter().filter(|token| includes_built_in(token.text))
+    {
+        job.source.replace_range(directive.range(), &" ".repeat(directive.text.len()));
+    }
+    job
+}
+
+fn includes_built_in(directive: &str) -> bool {
+    let header = included(directive).and_then(|name| name.strip_prefix('<')?.split('>').next());
+    !directive.contains('\n')
+        && matches!(header, Some("stdio.h" | "stdlib.h" | "math.h" | "assert.h" | "stddef.h"))
+}
+
+fn included(directive: &str) -> Option<&str> {
+    Some(directive.strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start())
+}
+
+/// Whether the source asks which compiler it is under.
+pub(crate) fn tells_compilers_apart(source: &str) -> bool {
+    source.contains("__CUDACC_RTC__") || source.contains("__NVCC__")
 }
 
 fn is_for_host(option: &str) -> bool {
@@ -97,14 +124,17 @@ fn is_for_host(option: &str) -> bool {
         || (option.starts_with('-') && options::is_for_linker(option))
 }
 
-/// Whether NVRTC's success promises nvcc's. Headers take other branches under each.
+/// Whether NVRTC's success promises nvcc's.
 fn is_alike_under_both(job: &Job) -> bool {
-    let tokens = cpp::tokens(&job.source, false);
-    let differs = |pair: &[cpp::Token]| match [pair[0].text, pair[1].text] {
-        ["#", "include"] | [_, "__CUDACC_RTC__" | "__NVCC__"] => true,
-        ["void", name] => TAKEN_BY_LIBC.split(' ').any(|taken| taken == name),
-        _ => false,
+    let tokens = cpp::tokens(&job.source, true);
+    // Under nvcc a header brings in the host's C++ library, which cannot stand inside `extern "C"`.
+    let has_header =
+        tokens.iter().any(|token| included(token.text).is_some() && !includes_built_in(token.text));
+    let is_taken = |pair: &[cpp::Token]| {
+        pair[0].text == "void" && TAKEN_BY_LIBC.split(' ').any(|name| name == pair[1].text)
     };
-    !tokens.windows(2).any(differs)
-        && job.options.iter().all(|option| options::is_common(option) || is_for_host(option))
+    let differs = (has_header && job.is_wrapped())
+        || tokens.windows(2).any(is_taken)
+        || tells_compilers_apart(&job.source);
+    !differs && job.options.iter().all(|option| options::is_common(option) || is_for_host(option))
 }

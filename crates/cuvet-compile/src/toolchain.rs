@@ -8,7 +8,7 @@ use cuvet_image::{Arch, Version};
 use cuvet_rules::compile::{Compiler, compiler_failed, compiles_for, no_compiler};
 use tempfile::TempDir;
 
-use crate::{Failure, Job, Outcome, cache, nvcc, nvrtc, signatures};
+use crate::{Failure, Job, Outcome, cache, choose, nvcc, nvrtc, signatures};
 
 /// What decides between installations.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,9 +63,7 @@ impl Toolchain {
         let fresh = || {
             let mut outcome = self.run(job)?;
             if let Some(product) = &mut outcome.product {
-                product.signatures =
-                    signatures::probe(self, job, &signatures::unmangled_kernels(&product.bytes))
-                        .unwrap_or_default();
+                product.signatures = self.signatures(job, &signatures::unmangled_kernels(&product.bytes));
             }
             Ok(outcome)
         };
@@ -74,6 +72,15 @@ impl Toolchain {
             Some(store) => cache::through(store, self, job, "image", fresh),
             None => fresh(),
         }
+    }
+
+    /// Even for what nvcc compiled, NVRTC is asked first: it answers in a tenth of the time.
+    fn signatures(&self, job: &Job, kernels: &[String]) -> Vec<(String, String)> {
+        let may_stand_in = self.compiler == Compiler::Nvcc && !choose::tells_compilers_apart(&job.source);
+        let nvrtc = Self::of(&self.installation, Compiler::Nvrtc).filter(|_| may_stand_in);
+        let quick =
+            nvrtc.and_then(|nvrtc| signatures::probe(&nvrtc, &choose::in_place_of_nvcc(job), kernels));
+        quick.or_else(|| signatures::probe(self, job, kernels)).unwrap_or_default()
     }
 
     /// Runs the compiler once.

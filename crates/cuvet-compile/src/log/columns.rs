@@ -8,9 +8,8 @@ use crate::cpp::{Token, tokens};
 /// Aligning takes the product of the two lengths.
 const MOST_PAIRS: usize = 1 << 20;
 
-/// The column in `line`, from 1, of what the character at index `caret` of `echo` came from.
+/// The column in `line`, from 1, of what byte `caret` of `echo` came from.
 pub(crate) fn column(line: &str, echo: &str, caret: usize) -> Option<u32> {
-    let caret = echo.char_indices().nth(caret).map_or(echo.len(), |(offset, _)| offset);
     let (own, echoed) = (tokens(line, false), tokens(echo, false));
     let target = echoed.iter().position(|token| token.range().end > caret).or(echoed.len().checked_sub(1))?;
     let same = own.len() == echoed.len() && own.iter().zip(&echoed).all(|(a, b)| a.text == b.text);
@@ -53,7 +52,7 @@ mod tests {
     use super::*;
 
     fn column_of(line: &str, echo: &str, word: &str) -> Option<u32> {
-        column(line, echo, echo[..echo.find(word).unwrap()].chars().count())
+        column(line, echo, echo.find(word).unwrap())
     }
 
     #[test]

@@ -12,7 +12,7 @@ use cuvet_rules::{Location, Severity};
 /// The file in which NVRTC places errors in the names to instantiate.
 pub(crate) const NAMES: &str = "__nv_name_map";
 
-/// A complaint, with the line that the compiler echoed and the index of the character that it pointed at.
+/// A complaint, with the line that the compiler echoed and the byte of it that it pointed at.
 pub(crate) struct Entry {
     pub(crate) diagnostic: Diagnostic,
     pub(crate) echo: Option<(String, usize)>,

@@ -73,7 +73,8 @@ impl Call<'_> {
         let ask = |compiler| {
             let toolchain =
                 Toolchain::find(&installations, compiler, Needs { archs: &job.archs, driver: None }).ok()?;
-            let job = if compiler == Compiler::Nvrtc { choose::for_nvrtc(&job) } else { job.clone() };
+            let job =
+                if compiler == self.real_compiler() { job.clone() } else { choose::in_place_of_nvcc(&job) };
             let fresh = || {
                 let signatures = signatures::probe(&toolchain, &job, &kernels);
                 let product = signatures.map(|signatures| Product { signatures, ..Product::default() });
@@ -90,9 +91,7 @@ impl Call<'_> {
         let order = match self.real_compiler() {
             Compiler::Nvrtc => &[Compiler::Nvrtc][..],
             // A source that asks which compiler it is under may give NVRTC other types.
-            Compiler::Nvcc if self.source.contains("__CUDACC_RTC__") || self.source.contains("__NVCC__") => {
-                &[Compiler::Nvcc]
-            }
+            Compiler::Nvcc if choose::tells_compilers_apart(self.source) => &[Compiler::Nvcc],
             Compiler::Nvcc => &[Compiler::Nvrtc, Compiler::Nvcc],
         };
         order.iter().copied().find_map(ask).unwrap_or_default()

@@ -49,15 +49,15 @@ pub fn reduce(
             && found.first() == expected.first()
             && found.iter().all(|error| expected.contains(error))
     };
-    let quick_job = choose::for_nvrtc(job);
+
     let quick = quick.filter(|quick| quick.path != toolchain.path);
-    let agrees = |quick: &&Toolchain, source: &str| holds(quick, &quick_job, source);
+    let agrees = |quick: &&Toolchain, source: &str| {
+        let job = choose::in_place_of_nvcc(&job.variant(source.to_owned()));
+        holds(quick, &job, &job.source)
+    };
     let mut settled = false;
     // The quick compiler often agrees only once the host's headers and functions are gone.
-    for coarse_first in [false, true] {
-        if coarse_first {
-            reducer.run(&PASSES[..COARSE], false, &|source| holds(toolchain, job, source));
-        }
+    for stage in 0..=COARSE {
         if let Some(quick) = quick.filter(|quick| agrees(quick, &reducer.text)) {
             let before = reducer.text.clone();
             reducer.run(PASSES, true, &|source| agrees(&quick, source));
@@ -67,6 +67,7 @@ pub fn reduce(
             }
             reducer.text = before;
         }
+        reducer.run(&PASSES[stage..=stage], false, &|source| holds(toolchain, job, source));
     }
     if !settled {
         reducer.run(PASSES, true, &|source| holds(toolchain, job, source));

@@ -11,8 +11,9 @@ pub(super) type Piece = Vec<Range<usize>>;
 pub(super) type Pass = fn(&Tree, usize) -> Option<Vec<Piece>>;
 
 /// How many of the first passes work on whole declarations.
-pub(super) const COARSE: usize = 3;
+pub(super) const COARSE: usize = 4;
 pub(super) const PASSES: &[Pass] = &[
+    |tree, depth| (depth == 0).then(|| tree.includes()),
     |tree, depth| (depth == 0).then(|| tree.comments()),
     |tree, depth| (depth == 0).then(|| tree.bodies()),
     |tree, depth| tree.statements(depth).filter(|_| depth == 0),
@@ -102,6 +103,11 @@ impl<'a> Tree<'a> {
             }
         }
         statements
+    }
+
+    fn includes(&self) -> Vec<Piece> {
+        let is_include = |token: &&Token| token.text.starts_with('#') && token.text.contains("include");
+        self.tokens.iter().filter(is_include).map(|token| vec![token.range()]).collect()
     }
 
     fn comments(&self) -> Vec<Piece> {

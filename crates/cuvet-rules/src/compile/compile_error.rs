@@ -39,6 +39,12 @@ const HEADERS: &[(&str, &str)] = &[
     ("__float2bfloat16", "cuda_bf16.h"),
     ("__nv_fp8", "cuda_fp8.h"),
     ("curand", "curand_kernel.h"),
+    ("uint8_t", "stdint.h"),
+    ("uint16_t", "stdint.h"),
+    ("uint32_t", "stdint.h"),
+    ("uint64_t", "stdint.h"),
+    ("FLT_", "float.h"),
+    ("DBL_", "float.h"),
     ("cuFloatComplex", "cuComplex.h"),
     ("cuDoubleComplex", "cuComplex.h"),
     ("cuComplex", "cuComplex.h"),
@@ -57,6 +63,11 @@ pub(super) fn finding(diagnostic: &Diagnostic, build: &Build) -> Finding {
     {
         return finding
             .help("compile for a newer architecture, or put this code under `#if __CUDA_ARCH__ >= ...`");
+    }
+    if diagnostic.stage == Stage::Device && finding.locations.is_empty() {
+        // ptxas knows only lines of the PTX, but the word that it quotes may stand in an `asm` statement.
+        let word = diagnostic.quoted().and_then(|text| text.split(['.', ' ']).find(|part| !part.is_empty()));
+        finding.locations.extend(word.and_then(|word| build.mentions(word).next()));
     }
     missing_semicolon(diagnostic, build).into_iter().fold(finding, Finding::at)
 }

@@ -22,10 +22,11 @@ pub(super) fn fold(diagnostics: &[Diagnostic], judge: impl Fn(&Diagnostic) -> Fi
     let mut unshown = 0;
     // Once the parser has lost its place, nothing that it says can be believed.
     let mut lost = None;
-    for diagnostic in diagnostics {
+    let misread = misread_declarations(diagnostics);
+    for (diagnostic, misread) in diagnostics.iter().zip(misread) {
         let error = diagnostic.severity == Severity::Error;
         // Warnings about broken code are mostly echoes of the errors.
-        if failed && !error && diagnostic.stage == Stage::Source {
+        if misread || (failed && !error && diagnostic.stage == Stage::Source) {
             continue;
         }
         // nvcc reads a source once for each architecture and once more for the host.
@@ -69,6 +70,26 @@ pub(super) fn fold(diagnostics: &[Diagnostic], judge: impl Fn(&Diagnostic) -> Fi
         last.notes.push(format!("the log goes on with {}", counted(unshown, "more message")));
     }
     findings
+}
+
+/// With an unknown type first in its parameters, `void k(real *x) {` reads as a variable of type `void`. Of the
+/// errors from there to the brace, which should have been a `;`, only the one about the type is true.
+fn misread_declarations(diagnostics: &[Diagnostic]) -> Vec<bool> {
+    let mut misread = vec![false; diagnostics.len()];
+    for (start, pair) in diagnostics.windows(2).enumerate() {
+        let is_void = pair[0].message.starts_with("incomplete type") && pair[0].line.contains("void");
+        let ahead =
+            diagnostics[start..].iter().take(40).position(|later| later.message == "expected a \";\"");
+        if let Some(length) = ahead.filter(|_| is_void && pair[1].undefined().is_some()) {
+            let about_variable = |earlier: &&Diagnostic| {
+                earlier.line == pair[0].line && earlier.says(&["does not apply here", "variable"])
+            };
+            let before = diagnostics[..start].iter().rev().take_while(about_variable).count();
+            misread[start - before..=start + length].fill(true);
+            misread[start + 1] = false;
+        }
+    }
+    misread
 }
 
 fn is_syntax(diagnostic: &Diagnostic) -> bool {

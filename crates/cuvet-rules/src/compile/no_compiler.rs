@@ -16,7 +16,10 @@ crate::rule! {
 pub fn no_compiler(compiler: Compiler, major: Option<u16>) -> Finding {
     let major = major.unwrap_or(13).clamp(12, 13);
     let (wheels, conda) = match compiler {
-        Compiler::Nvrtc => (Some("nvrtc,cudart,cccl,nvcc"), "cuda-nvrtc cuda-cudart-dev cuda-cccl"),
+        Compiler::Nvrtc => {
+            let parts = if major > 12 { "nvrtc,cudart,cccl,crt" } else { "nvrtc,cudart,cccl,nvcc" };
+            (Some(parts), "cuda-nvrtc cuda-cudart-dev cuda-cccl")
+        }
         // CUDA 12's wheel of that name holds no nvcc.
         Compiler::Nvcc => ((major > 12).then_some("nvcc,cudart,cccl"), "cuda-nvcc"),
     };

@@ -44,6 +44,11 @@ pub fn ptx_fallback(cuda: Version, gpu: Arch) -> Option<Arch> {
     older.filter(|arch| compiles_for(cuda, *arch)).max().filter(|_| !compiles_for(cuda, gpu))
 }
 
+/// The finding for a target whose name means nothing to cuvet.
+pub fn unknown_architecture(name: &str, why: &str) -> Finding {
+    UNSUPPORTED_ARCHITECTURE.finding(format!("cannot compile for `{name}`")).help(why)
+}
+
 pub(super) fn check(diagnostic: &Diagnostic, build: &Build) -> Option<Finding> {
     let phrases = [
         "Unsupported gpu architecture",
