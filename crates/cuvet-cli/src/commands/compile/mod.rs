@@ -1,8 +1,201 @@
 //! `cuvet compile`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+mod excerpt;
+mod plan;
+mod reduce;
+mod report;
 
-pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `compile`")
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use cuvet_compile::{Compiler, Output, Verdict, compile_with_best};
+use cuvet_rules::compat::Gpu;
+use cuvet_rules::compile::{NO_COMPILER, options_left_out, source_skipped};
+use cuvet_rules::usage::{Api, Contents, SymbolKind, symbol_not_found};
+use cuvet_rules::{Finding, binary};
+
+use self::plan::{Plan, Unit};
+use self::report::{Report, Source};
+use crate::options::{Format, Policy};
+use crate::progress;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A CUDA C++ file, or a Python file with kernels for PyCUDA or CuPy
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    file: PathBuf,
+
+    /// The target, such as sm_90, 9.0 or H100 (repeatable) [default: this machine's GPU, else sm_90]
+    #[arg(long, value_name = "ARCH")]
+    arch: Vec<Gpu>,
+
+    /// Search this folder for headers (repeatable)
+    #[arg(short = 'I', value_name = "DIR")]
+    include: Vec<String>,
+
+    /// Define a macro (repeatable)
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    define: Vec<String>,
+
+    /// Link a program with this library, as in -lcuda (repeatable)
+    #[arg(short = 'l', value_name = "LIBRARY")]
+    library: Vec<String>,
+
+    /// Search this folder for libraries (repeatable)
+    #[arg(short = 'L', value_name = "DIR")]
+    library_path: Vec<String>,
+
+    /// Compile host and device code with nvcc, but do not link
+    #[arg(short = 'c')]
+    no_link: bool,
+
+    /// Write the cubin or program here; PTX if the name ends in .ptx; with --reduce, the reduced source
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// Instantiate a template kernel, such as 'scale<float>' (repeatable)
+    #[arg(long, value_name = "NAME")]
+    instantiate: Vec<String>,
+
+    /// The compiler to use
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
+    compiler: Choice,
+
+    /// Keep the intermediate files, the exact command and the log under this folder
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+
+    /// Also show all that the compiler said
+    #[arg(long)]
+    log: bool,
+
+    /// Compile afresh, and remember nothing
+    #[arg(long)]
+    no_cache: bool,
+
+    /// Cut the source down to a minimal one that gives the same error
+    #[arg(long)]
+    reduce: bool,
+
+    /// Stop reducing after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 55, requires = "reduce")]
+    time_limit: u32,
+
+    /// The output format
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+
+    #[command(flatten)]
+    policy: Policy,
+
+    /// More options for the compiler
+    #[arg(last = true, value_name = "OPTION")]
+    options: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Choice {
+    /// NVRTC, or nvcc where the source needs it
+    Auto,
+    /// Device code only, and quick
+    Nvrtc,
+    /// Needs a host compiler
+    Nvcc,
+}
+
+impl Choice {
+    fn compiler(self) -> Option<Compiler> {
+        match self {
+            Self::Auto => None,
+            Self::Nvrtc => Some(Compiler::Nvrtc),
+            Self::Nvcc => Some(Compiler::Nvcc),
+        }
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
+    let identity = |path: &Path| fs::canonicalize(path).ok();
+    let overwrites =
+        args.output.as_deref().and_then(identity).is_some_and(|out| Some(out) == identity(&args.file));
+    ensure!(!overwrites, "the output would overwrite the source, {}", args.file.display());
+    let mut report = Report::new(&args.file);
+    match cuvet_compile::read_text(&args.file) {
+        Ok(file) => compile_all(&args, &Plan::new(&args, file)?, &mut report)?,
+        Err(error) => report.findings.push(binary::unreadable_file(&args.file.to_string_lossy(), error)),
+    }
+    let has_no_compiler = report.findings.iter().any(|finding| finding.rule == NO_COMPILER.name);
+    args.policy.apply(&mut report.findings);
+    report.print(args.format, args.log)?;
+    Ok(if has_no_compiler { 2 } else { args.policy.status(&report.findings) })
+}
+
+fn compile_all(args: &Args, plan: &Plan, report: &mut Report) -> anyhow::Result<()> {
+    report.text = plan.text.clone();
+    let mut skipped = plan.skipped.iter().peekable();
+    let mut skip_until = |line: Option<u32>, report: &mut Report| {
+        while let Some((class, call, because)) = skipped.next_if(|(_, call, _)| call.line <= line) {
+            report.sources.push(Source::skipped(call, Some(class)));
+            report.add(vec![source_skipped(call.clone(), because)]);
+        }
+    };
+    for unit in &plan.units {
+        skip_until(unit.place.line, report);
+        let spinner = progress::spinner("compiling");
+        let verdict = compile_with_best(&plan.installations, unit.compiler, &unit.job);
+        drop(spinner);
+        let verdict = match verdict {
+            Ok(verdict) => verdict,
+            Err(failure) => {
+                report.sources.push(Source::skipped(&unit.place, unit.class));
+                report.add(vec![*failure]);
+                continue;
+            }
+        };
+        let mut source = Source::new(unit, &verdict);
+        report.add(findings(unit, &verdict, &source));
+        if args.reduce {
+            if source.has_failed() && report.reduced.is_none() {
+                report.reduced = Some(reduce::run(args, plan, unit, &verdict)?);
+            }
+        } else if let Some((product, path)) = verdict.outcome.product.as_ref().zip(args.output.as_ref()) {
+            let path = plan.output_path(path, unit);
+            write(&path, &product.bytes, unit.job.output == Output::Program)?;
+            source.output = Some(path.display().to_string());
+        }
+        report.sources.push(source);
+    }
+    skip_until(Some(u32::MAX), report);
+    report.nothing_to_reduce = args.reduce && report.reduced.is_none();
+    Ok(())
+}
+
+fn findings(unit: &Unit, verdict: &Verdict, source: &Source) -> Vec<Finding> {
+    let mut findings = verdict.findings.clone();
+    let kernels: Vec<&str> = source.kernels.iter().map(|kernel| kernel.symbol.as_str()).collect();
+    let is_missing = |name: &&String| verdict.outcome.product.is_some() && !kernels.contains(&name.as_str());
+    if let Some(name) = unit.kernel.as_ref().filter(is_missing) {
+        let contents = Contents { kernels, ..Contents::default() };
+        findings
+            .push(symbol_not_found(name, SymbolKind::Kernel, &contents, Api::CuPy).at(unit.place.clone()));
+    }
+    if !unit.left_out.is_empty() {
+        options_left_out(unit.place.clone(), &unit.left_out, &mut findings);
+    }
+    findings
+}
+
+fn write(path: &Path, bytes: &[u8], executable: bool) -> anyhow::Result<()> {
+    let failed = || format!("cannot write {}", path.display());
+    fs::write(path, bytes).with_context(failed)?;
+    if executable && path.is_file() {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::PermissionsExt;
+            let mode = fs::metadata(path).with_context(failed)?.permissions().mode();
+            fs::set_permissions(path, PermissionsExt::from_mode(mode | (mode & 0o444) >> 2))
+                .with_context(failed)?;
+        }
+    }
+    Ok(())
 }

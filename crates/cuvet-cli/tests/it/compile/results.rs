@@ -1,0 +1,87 @@
+//! What success gives: signatures, files and reduced sources.
+
+use std::fs;
+
+use super::{Project, kernels, long_source};
+
+const KERNELS: &str = "#include <cuda_fp16.h>\ntypedef float real;\n\
+    namespace grid { struct Cell { int a; };\nextern \"C\" __global__ void fill(Cell *to, const Cell *from, size_t n) {} }\n\
+    extern \"C\" __global__ void __launch_bounds__(128) sum(real *x, __half h) {\n\
+    __shared__ real s[64]; s[threadIdx.x] = *x; __syncthreads(); *x = s[1]; }\n\
+    template <class T> __global__ void scale(T *x) {}\n";
+
+#[test]
+fn lists_true_signatures_under_each_compiler() {
+    let expected = [
+        "fill(grid::Cell*, grid::Cell const*, unsigned long)",
+        "scale<double>(double*)",
+        "sum(float*, __half)",
+    ];
+    for (project, compiler) in
+        [(Project::new(), "nvrtc"), (Project::new(), "nvcc"), (Project::nvrtc_12(), "nvrtc")]
+    {
+        let flags = ["a.cu", "--compiler", compiler, "--instantiate", "scale<double>", "--", "-Xptxas=-v"];
+        let report = project.write("a.cu", KERNELS).json(&flags);
+        assert_eq!(kernels(&report), expected, "{report:#}");
+        let source = &report["sources"][0];
+        assert!(
+            source["kernels"][2]["shared_memory"] == 256
+                && source["log"].as_str().unwrap().contains("256 bytes smem")
+        );
+    }
+}
+
+#[test]
+fn writes_a_file_for_each_architecture_and_remembers_it() {
+    let project = Project::new();
+    let flags = ["a.cu", "--arch", "A100", "--arch", "9.0", "-o", "out.cubin"];
+    insta::assert_snapshot!(project.write("a.cu", KERNELS).compile(&flags).stdout);
+    let cubin = fs::read(project.path("out.sm_80.cubin")).unwrap();
+    assert_eq!(cuvet_image::scan(&cubin).modules[0].images[0].arch.number, 80);
+    assert_eq!(project.json(&flags)["sources"][1]["cached"], true);
+    project.compile(&["a.cu", "-o", "out.ptx"]);
+    assert!(fs::read_to_string(project.path("out.ptx")).unwrap().contains(".entry sum"));
+}
+
+#[test]
+fn the_kept_command_runs_again() {
+    let project = Project::new();
+    project.write("a.py", "SourceModule('__global__ void k() {}')");
+    let report = project.json(&["a.py", "--keep", "kept files"]);
+    let kept = project.path(report["sources"][0]["kept"].as_str().unwrap());
+    assert!(fs::read_to_string(kept.join("kernel.cu")).unwrap().starts_with("extern \"C\" {\n__global__"));
+    assert!(kept.join("kernel.ptx").exists());
+    fs::remove_file(kept.join("result.cubin")).unwrap();
+    cuvet_testkit::succeed(
+        std::process::Command::new("sh").arg(kept.join("command.txt")).current_dir(project.folder.path()),
+    );
+    assert!(kept.join("result.cubin").exists());
+}
+
+#[test]
+fn reduces_500_lines_to_the_error() {
+    let project = Project::new();
+    for (mistake, message) in [("undeclared", "\"undeclared\" is undefined"), ("v40.y", "class type")] {
+        let source = long_source::with_mistake(mistake);
+        assert!(source.lines().count() >= 500);
+        let outcome = project.write("a.cu", source).compile(&[
+            "a.cu",
+            "--reduce",
+            "--time-limit",
+            "600",
+            "-o",
+            "small.cu",
+        ]);
+        assert!(outcome.status == Some(1) && outcome.stderr.contains("reducing: "), "{}", outcome.stderr);
+        assert!(
+            fs::read_to_string(project.path("small.cu")).unwrap().lines().count() <= 8,
+            "{}",
+            outcome.stdout
+        );
+        let findings = project.json(&["small.cu"])["findings"].take();
+        assert!(
+            findings[0]["message"].as_str().unwrap().contains(message) && findings[1].is_null(),
+            "{findings:#}"
+        );
+    }
+}
