@@ -20,6 +20,7 @@
 //! |---|---|
 //! | Choose a GPU, or work in a caller's context | [`Context`] |
 //! | Load device code, and find kernels and globals by name | [`Module`] |
+//! | Compile CUDA C++ while the program runs | [`compile::Source`] |
 //! | Launch | [`Kernel::launch`], [`Argument`], [`Launch`] |
 //! | Hold device memory, or borrow another library's | [`Buffer`], [`Context::borrow`] |
 //! | Overlap copies and kernels | [`Stream`], [`Pinned`] |
@@ -33,6 +34,7 @@
 
 #[cfg(doctest)]
 mod cannot_compile;
+pub mod compile;
 mod context;
 mod device;
 mod driver;

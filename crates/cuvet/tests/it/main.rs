@@ -43,6 +43,7 @@ macro_rules! refused {
     }};
 }
 
+mod compile;
 mod contexts;
 mod driver;
 mod interop;
