@@ -42,6 +42,7 @@ impl Error {
         self
     }
 
+    #[cold]
     pub(crate) fn at(mut self, place: &Location<'_>) -> Self {
         let place =
             cuvet_rules::Location { line: Some(place.line()), ..cuvet_rules::Location::file(place.file()) };

@@ -85,6 +85,12 @@ impl Limits {
         }
     }
 
+    /// The most threads that a block may have.
+    #[inline]
+    pub fn most_threads(&self) -> u64 {
+        self.kernel_threads.into_iter().chain(self.launch_bounds).fold(self.device_threads, u64::min)
+    }
+
     /// Whether the grid and block are allowed; [`launch_geometry`] says why not.
     #[inline]
     pub fn allows(&self, geometry: &Geometry) -> bool {
@@ -93,8 +99,7 @@ impl Limits {
         let threads = geometry.threads();
         within(geometry.grid, self.grid)
             && within(geometry.block, self.block)
-            && threads <= self.device_threads
-            && [self.kernel_threads, self.launch_bounds].into_iter().flatten().all(|most| threads <= most)
+            && threads <= self.most_threads()
             && self.required_block.is_none_or(|block| block.map(u64::from) == geometry.block)
             && self.split_cluster(geometry).is_none()
     }
@@ -178,8 +183,7 @@ fn problem(geometry: &Geometry, limits: &Limits) -> Option<(String, String)> {
 
 fn too_many_threads(geometry: &Geometry, limits: &Limits) -> Option<(String, String)> {
     let threads = geometry.threads();
-    let most =
-        limits.kernel_threads.into_iter().chain(limits.launch_bounds).fold(limits.device_threads, u64::min);
+    let most = limits.most_threads();
     if threads <= most {
         return None;
     }

@@ -23,7 +23,7 @@ const PTX: &str = ".version 7.8\n.target sm_75\n.address_size 64
     .visible .entry _Z3addPKfS0_Pfi(.param .u64 a, .param .u64 b, .param .u64 sum, .param .u32 n) { ret; }";
 /// Fewer launches than fill the driver's queue, so that the time is the host's and not the GPU's.
 const BATCH: u32 = 200;
-const PAIRS: usize = 2000;
+const PAIRS: usize = 1000;
 
 fn main() -> cuvet::Result<()> {
     let on_gpu = std::env::args().any(|argument| argument == "--gpu");
@@ -82,6 +82,13 @@ fn launches(context: &Context, raw: &Table, on_gpu: bool) -> cuvet::Result<()> {
 
     context.with_current(|| compare("launch, against cuLaunchKernel", "ns", PAIRS, ours, theirs))?;
     context.with_current(|| compare("cuLaunchKernel, against itself", "ns", PAIRS, theirs, theirs))?;
+    let asking = || {
+        let (mut current, mut id) = (CUcontext::NULL, 0);
+        unsafe { raw.cuCtxGetCurrent(&mut current).and_then(|()| raw.cuCtxGetId(current, &mut id)) }.unwrap();
+        unchecked();
+    };
+    let name = "cuLaunchKernel after the two queries that cuvet makes, against without";
+    context.with_current(|| compare(name, "ns", PAIRS, || batch(&stream, asking), theirs))?;
     let current = || context.with_current(theirs).unwrap();
     compare("launch with no current context, against cuLaunchKernel", "ns", PAIRS, ours, current);
     let switching = || {

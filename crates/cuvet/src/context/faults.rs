@@ -57,6 +57,7 @@ impl Suspects {
         }
     }
 
+    #[cold]
     fn list(&self, kernel: &Suspect, place: &'static Location<'static>, round: u64) {
         kernel.listed_in_round.store(round, Relaxed);
         let mut launched = self.launched();

@@ -32,20 +32,25 @@ impl Life {
         match self {
             Self::Id(id) => {
                 let mut now = 0;
-                // SAFETY: the pointer is to a local, and the handle is null or one that the driver gave.
+                // SAFETY: the pointer is to a local, and the handle is one that the driver gave.
                 unsafe { calls.cuCtxGetId(handle, &mut now) }.is_ok() && now == id
             }
             Self::Witness { address, id } => allocation_id(calls, address) == Ok(id),
         }
     }
 
-    /// Whether it does, and is the thread's current context. Launches pay for this, so it is one call if it can be.
-    #[inline]
+    /// Whether it does, and is the thread's current context.
+    ///
+    /// Asking for the current context's number would take one call, but that fails on a thread with no context,
+    /// and a failing call costs the driver microseconds and a line in its log.
     pub(super) fn is_current(self, calls: &Table, handle: CUcontext) -> bool {
-        match self {
-            Self::Id(_) => self.continues(calls, CUcontext::NULL),
-            Self::Witness { .. } => current(calls) == Ok(handle) && self.continues(calls, handle),
-        }
+        current(calls) == Ok(handle) && self.continues(calls, handle)
+    }
+
+    /// [`is_current`](Self::is_current) for launches; `None` on a driver without context numbers.
+    pub(super) fn probe(self, calls: &Table, handle: CUcontext) -> Option<Probe> {
+        let Self::Id(id) = self else { return None };
+        Some(Probe { get_current: calls.cuCtxGetCurrent?, get_id: calls.cuCtxGetId?, handle, id })
     }
 
     /// Frees the witness. Its context must be current and alive.
@@ -53,6 +58,28 @@ impl Life {
         if let Self::Witness { address, .. } = self {
             // SAFETY: the allocation is ours, and nothing else knows it.
             let _ = unsafe { calls.cuMemFree_v2(address) };
+        }
+    }
+}
+
+/// All that it takes to tell that a context is alive and current, side by side in memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Probe {
+    get_current: unsafe extern "system" fn(*mut CUcontext) -> CUresult,
+    get_id: unsafe extern "system" fn(CUcontext, *mut u64) -> CUresult,
+    handle: CUcontext,
+    id: u64,
+}
+
+impl Probe {
+    #[inline(always)]
+    pub(crate) fn is_current(&self) -> bool {
+        let (mut current, mut id) = (CUcontext::NULL, !self.id);
+        // SAFETY: the pointers are to locals, and the handle is one that the driver gave. A call that fails
+        // leaves its local as it is, and so unequal.
+        unsafe {
+            let _ = (self.get_current)(&mut current);
+            current == self.handle && (self.get_id)(current, &mut id).is_success() && id == self.id
         }
     }
 }

@@ -15,6 +15,7 @@ use cuvet_sys::{CUcontext, CUresult, CallError, Table};
 pub(crate) use acquire::Registry;
 pub(crate) use faults::{Suspect, Suspects};
 use life::Life;
+pub(crate) use life::Probe;
 
 use crate::{Device, Driver, Error, Result};
 
@@ -119,6 +120,7 @@ impl Context {
         self.0.handle
     }
 
+    #[inline]
     pub(crate) fn suspects(&self) -> &Suspects {
         &self.0.suspects
     }
@@ -141,6 +143,10 @@ impl Context {
         }
         // SAFETY: the context is alive.
         self.driver().check(unsafe { self.driver().0.calls.cuCtxPushCurrent_v2(self.0.handle) })
+    }
+
+    pub(crate) fn probe(&self) -> Option<Probe> {
+        self.0.life.probe(&self.driver().0.calls, self.0.handle)
     }
 
     pub(crate) fn is_alive(&self) -> bool {

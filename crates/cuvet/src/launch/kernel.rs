@@ -13,9 +13,10 @@ use cuvet_rules::usage::{self, Api, Geometry, Limits, Signature};
 use cuvet_sys::*;
 
 use super::arguments::sealed::Described;
+use super::shortcut::Shortcut;
 use crate::context::{Entered, Suspect};
 use crate::error::refuse;
-use crate::{Arguments, Context, Error, Launch, Module, Result};
+use crate::{Arguments, Context, Error, Launch, Module, Result, Stream};
 
 /// How much of a launch's arguments a [`Kernel`] can check. Grid, block and contexts are always checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,17 +34,20 @@ pub enum Checks {
 #[derive(Clone)]
 pub struct Kernel(Arc<Function>);
 
+/// What every launch reads comes first.
+#[repr(C)]
 struct Function {
+    shortcut: Option<Shortcut>,
     context: Context,
     handle: CUfunction,
-    limits: Limits,
     /// The limit of dynamic shared memory when it was last asked for; other handles can change it.
     shared_limit: AtomicU64,
     /// The tuple types that have passed, each known by the address of its describing function. Functions at one
     /// address are the same code, so a match is never wrong, and a miss only repeats the check.
     passed: [AtomicUsize; 4],
-    next_slot: AtomicUsize,
     suspect: Suspect,
+    next_slot: AtomicUsize,
+    limits: Limits,
     symbol: String,
     signature: Signature,
     checks: Checks,
@@ -67,12 +71,14 @@ impl Kernel {
             static_shared: attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
             ..context.device().limits()?
         };
+        let limits = declared.map_or(limits, |kernel| limits.declared_by(kernel));
         let layout = declared.map(|kernel| kernel.params.clone()).or_else(|| driver_layout(entered, handle));
         let signature = Signature::new(name, layout.as_deref().unwrap_or_default());
         Ok(Self(Arc::new(Function {
+            shortcut: Shortcut::new(&context, entered.calls, &limits),
             context,
             handle,
-            limits: declared.map_or(limits, |kernel| limits.declared_by(kernel)),
+            limits,
             shared_limit: attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.into(),
             passed: Default::default(),
             next_slot: 0.into(),
@@ -113,23 +119,17 @@ impl Kernel {
     /// - Each [`DevicePtr`](crate::DevicePtr), inside a struct too, is valid for what the kernel does with it.
     /// - A struct has the same fields on both sides: only its size is checked. Below [`Checks::Types`] that holds
     ///   for every argument, and at [`Checks::Unchecked`] so do their count and sizes.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn launch<A: Arguments>(&self, launch: Launch<'_>, arguments: A) -> Result<()> {
-        let place = Location::caller();
         let this = &*self.0;
-        let describe: fn() -> Vec<Described> = A::describe;
-        let checked = || {
-            if !this.passed.iter().any(|passed| passed.load(Relaxed) == describe as usize) {
-                this.check_arguments(describe)?;
-            }
-            if let Some((index, owner)) = arguments.foreign(&this.context) {
-                return Err(this.context.foreign(owner, (this.signature.argument(index), "the kernel")));
-            }
-            // SAFETY: the array fits the kernel's parameters, and the caller vouches for the rest.
-            arguments.with_pointers(|pointers| unsafe { this.queue(&launch, pointers, place) })
+        let call = Call {
+            describe: A::describe,
+            foreign: arguments.foreign(&this.context),
+            place: Location::caller(),
         };
-        checked().map_err(|error| error.at(place))
+        // SAFETY: the array is the one that `call` describes, and the caller vouches for the rest.
+        arguments.with_pointers(|pointers| unsafe { this.launch(launch, call, pointers) })
     }
 
     /// Opts in to `bytes` of dynamic shared memory a block, which a launch needs for more than 48 KiB.
@@ -171,9 +171,7 @@ impl Kernel {
 
     /// The most threads that a block of it may have on this GPU.
     pub fn max_threads(&self) -> u32 {
-        let limits = &self.0.limits;
-        limits.kernel_threads.into_iter().chain(limits.launch_bounds).fold(limits.device_threads, u64::min)
-            as u32
+        self.0.limits.most_threads() as u32
     }
 
     /// The module that holds it.
@@ -187,41 +185,71 @@ impl Kernel {
     }
 }
 
+/// What a launch knows of its arguments and its caller.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    describe: fn() -> Vec<Described>,
+    foreign: Option<(usize, &'a Context)>,
+    place: &'static Location<'static>,
+}
+
 impl Function {
-    #[cold]
-    fn check_arguments(&self, describe: fn() -> Vec<Described>) -> Result<()> {
-        if self.checks != Checks::Unchecked {
-            let arguments: Vec<_> = describe().into_iter().map(|described| described.0).collect();
-            refuse(usage::check_arguments(&self.signature, &arguments, Api::Rust))?;
+    /// `pointers` must be the arguments that `call` describes, and running the kernel on them must be sound.
+    #[inline(always)]
+    unsafe fn launch(&self, launch: Launch<'_>, call: Call<'_>, pointers: *mut *mut c_void) -> Result<()> {
+        let Launch { geometry, stream } = launch;
+        if let Some(shortcut) = &self.shortcut
+            && self.has_passed(call.describe)
+            && call.foreign.is_none()
+            && stream.is_none_or(|stream| *stream.context() == self.context)
+            && geometry.shared <= self.shared_limit.load(Relaxed)
+            && shortcut.is_open(&geometry)
+        {
+            let stream = stream.map_or(CUstream::NULL, Stream::handle);
+            // SAFETY: all that `check_and_launch` checks holds, and the caller vouches for the rest.
+            let code = unsafe { shortcut.launch(self.handle, &geometry, stream, pointers) };
+            if !code.is_success() {
+                return Err(self
+                    .explain(geometry, CallError::Failed(Entry::cuLaunchKernel, code))
+                    .at(call.place));
+            }
+            self.context.suspects().add(&self.suspect, call.place);
+            return Ok(());
         }
-        self.passed[self.next_slot.fetch_add(1, Relaxed) % self.passed.len()]
-            .store(describe as usize, Relaxed);
-        Ok(())
+        // SAFETY: the caller vouches for the same.
+        unsafe { self.check_and_launch(launch, call, pointers) }.map_err(|error| error.at(call.place))
     }
 
-    /// `pointers` must fit the kernel's parameters, and running it must be sound.
-    unsafe fn queue(
+    #[inline(always)]
+    fn has_passed(&self, describe: fn() -> Vec<Described>) -> bool {
+        self.passed.iter().any(|passed| passed.load(Relaxed) == describe as usize)
+    }
+
+    /// As [`launch`](Self::launch), with every check spelt out, and in any current context.
+    #[cold]
+    unsafe fn check_and_launch(
         &self,
-        launch: &Launch<'_>,
+        launch: Launch<'_>,
+        call: Call<'_>,
         pointers: *mut *mut c_void,
-        place: &'static Location<'static>,
     ) -> Result<()> {
-        let stream = match launch.stream {
-            Some(stream) => {
-                self.context
-                    .require(stream.context(), || ("the stream of this launch".into(), "the kernel"))?;
-                stream.handle()
-            }
-            None => CUstream::NULL,
-        };
-        let entered = self.context.enter()?;
-        let geometry = &launch.geometry;
-        if !self.limits.allows(geometry) || geometry.shared > self.shared_limit.load(Relaxed) {
-            self.check_geometry(&entered, geometry)?;
+        let Launch { geometry, stream } = launch;
+        if !self.has_passed(call.describe) {
+            self.check_arguments(call.describe)?;
         }
-        let ([gx, gy, gz], [bx, by, bz]) =
-            (geometry.grid.map(|side| side as u32), geometry.block.map(|side| side as u32));
-        let shared = geometry.shared as u32;
+        if let Some((index, owner)) = call.foreign {
+            return Err(self.context.foreign(owner, (self.signature.argument(index), "the kernel")));
+        }
+        if let Some(stream) = stream {
+            self.context.require(stream.context(), || ("the stream of this launch".into(), "the kernel"))?;
+        }
+        let entered = self.context.enter()?;
+        if !self.limits.allows(&geometry) || geometry.shared > self.shared_limit.load(Relaxed) {
+            self.check_geometry(&entered, &geometry)?;
+        }
+        let [[gx, gy, gz], [bx, by, bz]] =
+            [geometry.grid, geometry.block].map(|sides| sides.map(|side| side as u32));
+        let (shared, stream) = (geometry.shared as u32, stream.map_or(CUstream::NULL, Stream::handle));
         // SAFETY: kernel and stream are alive in the current context, and the caller vouches for the rest.
         let result = unsafe {
             entered.calls.cuLaunchKernel(
@@ -238,8 +266,18 @@ impl Function {
                 ptr::null_mut(),
             )
         };
-        result.map_err(|error| self.explain(&entered, geometry, error))?;
-        self.context.suspects().add(&self.suspect, place);
+        result.map_err(|error| self.explain(geometry, error))?;
+        self.context.suspects().add(&self.suspect, call.place);
+        Ok(())
+    }
+
+    fn check_arguments(&self, describe: fn() -> Vec<Described>) -> Result<()> {
+        if self.checks != Checks::Unchecked {
+            let arguments: Vec<_> = describe().into_iter().map(|described| described.0).collect();
+            refuse(usage::check_arguments(&self.signature, &arguments, Api::Rust))?;
+        }
+        self.passed[self.next_slot.fetch_add(1, Relaxed) % self.passed.len()]
+            .store(describe as usize, Relaxed);
         Ok(())
     }
 
@@ -252,8 +290,8 @@ impl Function {
     }
 
     #[cold]
-    fn explain(&self, entered: &Entered<'_>, geometry: &Geometry, error: CallError) -> Error {
-        match self.check_geometry(entered, geometry) {
+    fn explain(&self, geometry: Geometry, error: CallError) -> Error {
+        match self.context.enter().and_then(|entered| self.check_geometry(&entered, &geometry)) {
             Err(cause) if cause.code().is_none() => cause.with_code(error.code()),
             _ => self.context.explain(error),
         }

@@ -4,6 +4,7 @@ mod arguments;
 mod config;
 mod kernel;
 mod shapes;
+mod shortcut;
 
 pub use arguments::{Argument, Arguments, ByValue};
 pub use config::{Dim3, Launch};
