@@ -36,7 +36,10 @@ pub(super) fn demangle(symbol: &str) -> Option<String> {
 /// Whether a parameter pack is expanded under a modifier, as in `Ts*...`. The demangler then modifies the
 /// last member only, so the types that it prints are wrong.
 pub(super) fn expands_modified_pack(symbol: &str) -> bool {
-    symbol.match_indices("Dp").any(|(at, _)| !symbol[at + 2..].starts_with('T'))
+    // An identifier can hold these letters too, but a real expansion follows a pack, which starts with `J`.
+    let after_pack = symbol.split_once('J').map_or("", |(_, rest)| rest);
+    let is_modifier = |c: char| c.is_ascii_digit() || c == 'r' || c.is_ascii_uppercase() && c != 'T';
+    after_pack.split("Dp").skip(1).any(|pattern| pattern.starts_with(is_modifier))
 }
 
 /// Drops the `_INTERNAL_<hash>::` that nvcc wraps around a file's own names.

@@ -79,6 +79,16 @@ fn parameters_have_shapes() {
 }
 
 #[test]
+fn packs_are_believed_only_when_plain() {
+    let count = |symbol| Name::of(symbol).params().map(|params| params.len());
+    assert_eq!(
+        [count("_Z1kIJfiEEvDpT_"), count("_Z1kIJEEviDpT_"), count("_Z9computeDpPf")],
+        [Some(2), Some(1), Some(1)]
+    );
+    assert_eq!(count("_Z1kIJfiEEvDpPT_"), None);
+}
+
+#[test]
 fn a_probe_gives_a_c_kernel_its_parameters() {
     let name = Name::probed("fill", "_Z5probeIFvPfiEEvv").unwrap();
     assert_eq!((name.name(), name.signature()), ("fill", "fill(float*, int)"));

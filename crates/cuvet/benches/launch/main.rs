@@ -82,13 +82,6 @@ fn launches(context: &Context, raw: &Table, on_gpu: bool) -> cuvet::Result<()> {
 
     context.with_current(|| compare("launch, against cuLaunchKernel", "ns", PAIRS, ours, theirs))?;
     context.with_current(|| compare("cuLaunchKernel, against itself", "ns", PAIRS, theirs, theirs))?;
-    let asking = || {
-        let (mut current, mut id) = (CUcontext::NULL, 0);
-        unsafe { raw.cuCtxGetCurrent(&mut current).and_then(|()| raw.cuCtxGetId(current, &mut id)) }.unwrap();
-        unchecked();
-    };
-    let name = "cuLaunchKernel after the two queries that cuvet makes, against without";
-    context.with_current(|| compare(name, "ns", PAIRS, || batch(&stream, asking), theirs))?;
     let current = || context.with_current(theirs).unwrap();
     compare("launch with no current context, against cuLaunchKernel", "ns", PAIRS, ours, current);
     let switching = || {
