@@ -49,6 +49,8 @@ enum Sign {
     Text(&'static Entry),
     /// `InvalidPtx`, as bindings for Rust and C# print it.
     Variant(&'static Entry),
+    /// `failed: invalid ptx`, as older PyCUDA spells the name out.
+    Spelt(&'static Entry),
     /// A call or an API, which a number may follow.
     Number,
     Clue,
@@ -71,6 +73,7 @@ static SIGNS: LazyLock<Vec<(String, Sign)>> = LazyLock::new(|| {
         signs.extend(entry.names().map(|(_, name)| (name.to_owned(), Sign::Name(entry))));
         signs.extend(entry.says.iter().map(|words| (words.clone(), Sign::Text(entry))));
         signs.extend(entry.driver.iter().map(|name| (variant(name), Sign::Variant(entry))));
+        signs.extend(entry.driver.iter().map(|name| (spelt(name), Sign::Spelt(entry))));
     }
     signs.extend(BEFORE_NUMBERS.split('|').map(|words| (words.to_owned(), Sign::Number)));
     signs.extend(NEAR_CLUES.split('|').map(|words| (words.to_owned(), Sign::Clue)));
@@ -82,7 +85,7 @@ static SIGNS: LazyLock<Vec<(String, Sign)>> = LazyLock::new(|| {
         // Bindings say "unknown error" of any number that they do not know.
         Sign::Text(entry) if entry.number == Some(999) => (entry.rank, 6, 0),
         Sign::Text(entry) => (entry.rank, 3, usize::MAX - words.len()),
-        Sign::Variant(entry) => (entry.rank, 4, 0),
+        Sign::Variant(entry) | Sign::Spelt(entry) => (entry.rank, 4, 0),
         Sign::Number => (Rank::Error, 5, 0),
         Sign::Clue => (Rank::Silent, 7, 0),
     });
@@ -92,6 +95,10 @@ static SIGNS: LazyLock<Vec<(String, Sign)>> = LazyLock::new(|| {
 /// `InvalidPtx` for `CUDA_ERROR_INVALID_PTX`.
 fn variant(name: &str) -> String {
     name.split('_').skip(2).map(|word| word[..1].to_owned() + &word[1..].to_lowercase()).collect()
+}
+
+fn spelt(name: &str) -> String {
+    name.replace("CUDA_ERROR_", "failed: ").replace('_', " ").to_lowercase()
 }
 
 fn automaton(length: usize) -> &'static AhoCorasick {
@@ -157,7 +164,7 @@ pub(crate) fn with_next_line<'a>(text: &'a str, line: &Range<usize>) -> &'a str 
 
 static SPEAKS_OF_CUDA: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?:^|[^/\\\w.-])cuda(?:[^/\\\w.-]|$)|(?-i:\bcu(?:da)?[A-Z]\w)|cuda_?(?:api|runtime|driver)?_?(?:error|exception|check|call|assert)|gpu ?assert|\.cuh?(?: \d|:\d+(?:[^:\d]|$))|cuda\.\w+(?:\.\w+)?Error",
+        r"(?:^|[^/\\\w.-])cuda(?:[^/\\\w.-]|$)|(?-i:\bcu(?:da)?[A-Z]\w)|cuda_?(?:api|runtime|driver)?_?(?:error|exception|check|call|assert)|gpu ?(?:assert|api call|error)|\.cuh?(?: \d|:\d+(?:[^:\d]|$))|cuda\.\w+(?:\.\w+)?Error",
     )
 });
 /// Source code that tests for an error, and other vendors' runtimes, which borrow CUDA's words.
@@ -254,6 +261,11 @@ fn confirm(
             let only_cuda = words.contains("Ptx") || words.contains("Gpu");
             fits.then(|| Hit { when: if only_cuda { "" } else { "gpu_work" }, ..hit(entry) })
         }
+        Sign::Spelt(entry) => {
+            let rest = bytes.get(at + words.len()..line.end)?;
+            let follows_call = text[line.start..at].rsplit(' ').nth(1).and_then(api::function).is_some();
+            (follows_call && matches!(rest, [] | [b' ', b'-', ..] | [b'"' | b'\'', ..])).then(|| hit(entry))
+        }
         Sign::Number => numbered(&text[line.clone()]).map(|entry| Hit { by_number: true, ..hit(entry) }),
         Sign::Clue => None,
     }
@@ -262,13 +274,14 @@ fn confirm(
 /// The ways in which a bare result is printed. Each has the number in a group, after any API or call.
 static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
     // Not a measurement such as `35 ms` or `2.5`.
-    let end = r"(?:$|[^\w. ]|\.(?: |$)| [^\w]| (?:at|in|on|from|for|cu\w+)\b)";
+    let end = r"(?:$|[^\w. ]|\.(?: |$)| [^\w]| (?:at|in|on|from|for|when|while|during|after|cu\w+)\b)";
     regex(&[
         r"\[(\d{1,3})\] Call to cu".to_owned(),
         format!(r"\b(cuda|nvrtc|cublas)[ _]?(?:runtime |driver )?(?:api )?(?:error|failure|result)(?:_t)?(?: code| unknown)?[ :=(#\[]{{1,3}}(\d{{1,3}}){end}"),
         r"\bcuda (?:runtime |driver )?(?:api )?error\b.*\b(?:code|error)[ =:(]{1,3}(\d{1,3})\b".to_owned(),
         r"\b(?:CUresult|UNKNOWN_CUDA_ERROR|CuError\(code)[ :=(]{1,3}(\d{1,3})\b".to_owned(),
-        format!(r"(?-i:\b(cu(?:da)?[A-Z]\w+))(?:\(.*\))?(?::? (?:failed|returned|returns|error)| ?->| ?=|: (?:unknown )?error)(?:[ :=(,]*(?:with|unknown|error|code|status|result|rc|err))*[ :=(]*(\d{{1,3}}){end}"),
+        format!(r"(?-i:\b(cu(?:da)?[A-Z]\w+))(?:\(.*\))?(?::? (?:failed|returned|returns|error)| ?->| ?=|: (?:unknown )?(?:error|err|status|result|rc))(?:[ :=(,]*(?:with|unknown|error|code|status|result|rc|err))*[ :=(]*(\d{{1,3}}){end}"),
+        r"\berror(?: code)?[ :=]{1,2}(\d{1,3}) (?:from|in|at|calling) (?-i:cu(?:da)?[A-Z])".to_owned(),
         r"\b(cuInit)(?:\(0?\))?: (\d{1,3})\b".to_owned(),
     ].join("|"))
 });

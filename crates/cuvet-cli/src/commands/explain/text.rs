@@ -29,7 +29,13 @@ pub(super) fn manual(out: &mut dyn Write, rule: &Manual) -> io::Result<()> {
 }
 
 pub(super) fn nothing(out: &mut dyn Write, name: Option<&str>) -> io::Result<()> {
-    let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(' ')) else {
+    if name == Some("") {
+        return writeln!(
+            out,
+            "Nothing is recognised: the input is empty. Errors reach a pipe only with `2>&1`."
+        );
+    }
+    let Some(name) = name.filter(|name| !name.contains(' ')) else {
         writeln!(out, "No CUDA error is recognised in this text.")?;
         return writeln!(out, "For wrong results or a crash with no message, try `cuvet run -- PROGRAM`.");
     };
