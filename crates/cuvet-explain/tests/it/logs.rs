@@ -21,7 +21,14 @@ fn cases() -> Vec<Case> {
     struct File {
         case: Vec<Case>,
     }
-    let files = [include_str!("../logs/reports.toml"), include_str!("../logs/messages.toml")];
+    let files = [
+        include_str!("../logs/reports.toml"),
+        include_str!("../logs/loading.toml"),
+        include_str!("../logs/building.toml"),
+        include_str!("../logs/running.toml"),
+        include_str!("../logs/codes.toml"),
+        include_str!("../logs/harmless.toml"),
+    ];
     files.into_iter().flat_map(|text| toml::from_str::<File>(text).unwrap().case).collect()
 }
 

@@ -1,6 +1,6 @@
 //! Explanations for people.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use anstyle::Style;
 use cuvet_explain::{Cause, Explanation};
@@ -12,7 +12,7 @@ use crate::render::{BOLD, DIM, GREEN, RED, YELLOW, paint};
 /// An answer fits one screen.
 const MOST_LINES: usize = 40;
 /// Prose is hard to read in longer lines.
-const WIDEST: usize = 100;
+const WIDEST: usize = 110;
 
 pub(super) fn manual(out: &mut dyn Write, rule: &Manual) -> io::Result<()> {
     writeln!(out, "{} ({})\n", paint(BOLD, rule.name), rule.severity)?;
@@ -50,7 +50,8 @@ pub(super) fn nothing(out: &mut dyn Write, name: Option<&str>) -> io::Result<()>
 
 pub(super) fn errors(out: &mut dyn Write, errors: &[Explanation]) -> io::Result<()> {
     // A file or a pipe gets whole sentences, for grep and for pasting.
-    let width = io::stdout().is_terminal().then_some(WIDEST);
+    let width =
+        terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0).min(WIDEST));
     page(errors, width).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
@@ -80,7 +81,9 @@ impl Page {
         let text = Printable(text).to_string();
         let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(label.len()).max(20));
         let mut lead = if label.is_empty() { String::new() } else { paint(style, label) };
-        for line in wrap(&text, room) {
+        // Flags and paths stay whole, so that they can be copied.
+        let options = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&text, options.break_words(false)) {
             self.lines.push(format!("{lead}{line}"));
             lead = " ".repeat(label.len());
         }
@@ -114,7 +117,7 @@ impl Page {
                 "every later call fails too, until the process restarts.",
             );
         } else if error.code.is_some_and(|code| code != 0) && error.seen.is_none() {
-            self.item(BOLD, "", "It does not poison the context.");
+            self.item(BOLD, "", "By itself it does not poison the context.");
         }
         if !error.clues.is_empty() {
             self.item(DIM, "From the log: ", &format!("{}.", listed(&error.clues)));
@@ -159,17 +162,6 @@ impl Page {
             self.item(BOLD, "  - ", &format!("{}: {}", names(other), other.meaning));
         }
     }
-}
-
-fn wrap(text: &str, room: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < room => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
 }
 
 fn names(error: &Explanation) -> String {
