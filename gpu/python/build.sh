@@ -5,7 +5,7 @@ destination=$(realpath -m "$1")
 cd "$(dirname "$0")/../.."
 target=${CARGO_TARGET_DIR:-target}
 
-PYO3_BUILD_EXTENSION_MODULE=1 cargo build --quiet --release --package cuvet-python
+cargo build --quiet --release --package cuvet-python
 mkdir -p "$destination/site"
 cp -r python/cuvet "$destination/site"
 cp -r python/tests "$destination"
