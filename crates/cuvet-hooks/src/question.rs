@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use cuvet_compile::Advice;
 use cuvet_compile::python::{self, Call};
 use cuvet_rules::Location;
 use cuvet_rules::usage::Api;
@@ -119,7 +120,9 @@ impl Source {
             compiler: self.compiler.clone(),
             arch: self.arch.as_ref().and_then(|arch| arch.parse().ok()),
             caller: self.place.file.as_ref().map(PathBuf::from).zip(self.place.line),
-            advisor: None,
+            advisor: Some(|text| {
+                cuvet_explain::api::advise(text).map(|it| Advice { cause: it.cause, fixes: it.fixes })
+            }),
         }
     }
 }
