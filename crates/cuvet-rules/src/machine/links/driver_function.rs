@@ -2,7 +2,7 @@ use cuvet_image::Version;
 
 use super::short;
 use crate::compat::{Driver, Release};
-use crate::phrase::listed_up_to;
+use crate::phrase::{counted, listed_up_to};
 use crate::{Finding, Location, Severity};
 
 crate::rule! {
@@ -46,8 +46,8 @@ pub struct DriverUse {
 
 pub(super) fn check(used: &DriverUse, driver: &Driver) -> Option<Finding> {
     let mut lacking: Vec<_> = used.functions.iter().filter(|(_, since)| *since > driver.cuda).collect();
-    lacking.sort_by_key(|(name, since)| (std::cmp::Reverse(*since), name));
-    let newest = lacking.first().filter(|_| !driver.beyond_table)?.1;
+    lacking.sort();
+    let newest = lacking.iter().map(|(_, since)| *since).max().filter(|_| !driver.beyond_table)?;
     let (severity, verb, effect) = match used.binding {
         Binding::Linked => (Severity::Error, "calls", "the loader stops it with \"undefined symbol\""),
         Binding::LinkedOptionally => {
@@ -61,7 +61,11 @@ pub(super) fn check(used: &DriverUse, driver: &Driver) -> Option<Finding> {
         }
         Binding::LookedUpLazily => (Severity::Note, "has bindings for", "only a call to one of them fails"),
     };
-    let functions = listed_up_to(4, lacking.iter().map(|(name, since)| format!("{name} (CUDA {since})")));
+    let each = listed_up_to(16, lacking.iter().map(|(name, since)| format!("{name} (CUDA {since})")));
+    let (functions, list) = match lacking.len() {
+        ..=2 => (each, None),
+        count => (counted(count, "driver function"), Some(format!("they are {each}"))),
+    };
     let cuda = driver.cuda;
     let rebuild = match used.binding {
         Binding::LookedUpTogether | Binding::LookedUpLazily => {
@@ -74,6 +78,7 @@ pub(super) fn check(used: &DriverUse, driver: &Driver) -> Option<Finding> {
             .finding(format!("{} {verb} {functions}, which {driver} lacks", short(&used.file)))
             .with_severity(severity)
             .at(Location::file(&used.file))
+            .notes(list)
             .note(effect)
             .help(format!("update to {}", Release::driver_phrase(Release::at_least(newest))))
             .help(rebuild),

@@ -55,41 +55,54 @@ impl MissingLibrary {
         }
     }
 
-    fn finding(&self) -> Finding {
-        let Self { name, product, .. } = self;
-        let users = listed_up_to(2, self.needed_by.iter().map(|path| short(path)));
-        let verb = if self.needed_by.len() == 1 { "depends" } else { "depend" };
-        let windows = name.to_ascii_lowercase().ends_with(".dll");
-        let search_path = if windows { "PATH (os.add_dll_directory in Python)" } else { "LD_LIBRARY_PATH" };
-        let mut finding = MISSING_LIBRARY
-            .finding(format!("{users} {verb} on {name}, which is not found"))
-            .with_severity(self.severity())
-            .notes(self.on_demand.then_some("it is opened at the first compilation, which fails without it"))
-            .notes(windows.then_some("Windows reports error 126, and names the DLL that imports it"));
-        finding.locations.extend(self.needed_by.iter().take(3).map(Location::file));
-        let install =
-            format!("install the {product} version that has {name}, and put its folder on {search_path}");
-        if let Some(broken) = &self.broken {
-            finding.note(format!("the search ends at {broken}")).help(format!("install {product} again"))
-        } else if let Some(copy) = &self.unreachable {
-            finding
-                .note(format!("a copy lies at {}, where the loader does not look", copy.path))
-                .help(format!("add {} to {search_path}, or link with -Wl,-rpath", copy.folder()))
-        } else if let Some(other) = &self.other_version {
-            finding
-                .note(format!("there is {}, but another major version cannot stand in", other.path))
-                .help(install)
-                .help(format!("or use a build that was made for {}", short(&other.path)))
-        } else {
-            let elsewhere = "that is no fault if the machine that runs it has the library";
-            finding.notes((!self.here).then_some(elsewhere)).help(install)
-        }
+    /// Whether all that is known is that it is not there.
+    fn is_plain(&self) -> bool {
+        self.broken.is_none() && self.unreachable.is_none() && self.other_version.is_none() && !self.on_demand
+    }
+}
+
+/// One finding for libraries that are missing in the same way.
+fn finding(group: &[&MissingLibrary]) -> Finding {
+    let first = group[0];
+    let files: BTreeSet<_> = group.iter().flat_map(|one| &one.needed_by).collect();
+    let users = listed_up_to(2, files.iter().map(|path| short(path)));
+    let names = listed(group.iter().map(|one| &one.name));
+    let products = listed(group.iter().map(|one| one.product).collect::<BTreeSet<_>>());
+    let (depend, are) =
+        (if files.len() == 1 { "depends" } else { "depend" }, if group.len() == 1 { "is" } else { "are" });
+    let windows = first.name.to_ascii_lowercase().ends_with(".dll");
+    let search_path = if windows { "PATH (os.add_dll_directory in Python)" } else { "LD_LIBRARY_PATH" };
+    let mut finding = MISSING_LIBRARY
+        .finding(format!("{users} {depend} on {names}, which {are} not found"))
+        .with_severity(first.severity())
+        .notes(first.on_demand.then_some("it is opened at the first compilation, which fails without it"))
+        .notes(windows.then_some("Windows reports error 126, and names the importing DLL"));
+    finding.locations.extend(files.into_iter().take(3).map(Location::file));
+    let install = format!("install {products} in the major version named, in a folder on {search_path}");
+    if let Some(broken) = &first.broken {
+        finding.note(format!("the search ends at {broken}")).help(format!("install {products} again"))
+    } else if let Some(copy) = &first.unreachable {
+        finding
+            .note(format!("a copy lies at {}, where the loader does not look", copy.path))
+            .help(format!("add {} to {search_path}", copy.folder()))
+    } else if let Some(other) = &first.other_version {
+        finding
+            .note(format!("there is {}, but another major version cannot stand in", other.path))
+            .help(install)
+            .help(format!("or use a build that was made for {}", short(&other.path)))
+    } else {
+        let elsewhere = "that is no fault if the target machine provides what is missing here";
+        finding.notes((!first.here).then_some(elsewhere)).help(install)
     }
 }
 
 pub(super) fn check(missing: &[MissingLibrary]) -> Vec<Finding> {
     let (minor, major): (Vec<_>, Vec<_>) = missing.iter().partition(|one| one.severity() == Severity::Note);
-    let mut findings: Vec<_> = major.into_iter().map(MissingLibrary::finding).collect();
+    let (mut plain, explained): (Vec<_>, Vec<_>) = major.into_iter().partition(|one| one.is_plain());
+    let way = |one: &&MissingLibrary| (one.setting, one.here);
+    plain.sort_by_key(way);
+    let groups = explained.chunks(1).chain(plain.chunk_by(|a, b| way(a) == way(b)));
+    let mut findings: Vec<_> = groups.map(finding).collect();
     for in_wheel in [true, false] {
         let group = || minor.iter().filter(|one| (one.setting == Setting::Wheel) == in_wheel);
         let names: BTreeSet<_> = group().map(|one| &one.name).collect();
