@@ -114,9 +114,17 @@ fn merge(links: &mut Links, found: Links) {
             None => links.missing_libraries.push(missing),
         }
     }
-    let outcome =
-        |found: &Resolution| (found.name.clone(), found.loaded.as_ref().map(|copy| copy.path.clone()));
-    add_new(&mut links.resolutions, found.resolutions, outcome);
+    for resolution in found.resolutions {
+        let path = |one: &Resolution| one.loaded.as_ref().map(|copy| copy.path.clone());
+        let is_assumed =
+            |one: &Resolution| one.loaded.as_ref().is_some_and(|copy| copy.reason == Reason::Package);
+        let mut known = links.resolutions.iter_mut();
+        match known.find(|known| known.name == resolution.name && path(known) == path(&resolution)) {
+            Some(known) if is_assumed(known) => *known = resolution,
+            Some(_) => {}
+            None => links.resolutions.push(resolution),
+        }
+    }
     add_new(&mut links.missing_symbols, found.missing_symbols, |one| {
         (one.file.clone(), one.provider.path.clone())
     });

@@ -119,6 +119,15 @@ fn libraries(resolutions: &[&Resolution], python: Option<&Python>) -> Vec<String
         let end = start + line[start..].find("-packages/")? + "-packages".len();
         Some(format!("{}...{}", &line[..start], &line[end..]))
     };
-    let lines = resolutions.iter().flat_map(|resolution| copies(resolution));
+    let lines = resolutions.iter().flat_map(|resolution| {
+        let mut lines = copies(resolution);
+        let askers_differ = resolutions.iter().filter(|other| other.name == resolution.name).count() > 1;
+        if let Some(asker) =
+            resolution.needed_by.as_ref().filter(|_| askers_differ || resolution.loaded.is_none())
+        {
+            lines[0] += &format!(" for {}", asker.rsplit(['/', '\\']).next().unwrap_or(asker));
+        }
+        lines
+    });
     lines.map(|line| shorten(line.clone()).unwrap_or(line)).collect()
 }
