@@ -93,9 +93,9 @@ impl LibraryName {
             }
             None => {
                 let (stem, version) = name.strip_prefix("lib")?.split_once(".so")?;
-                // auditwheel adds a hash to the libraries that it bundles.
+                // Wheels add a hash to the names of the libraries that they bundle.
                 let is_hash = |tail: &str| tail.len() == 8 && tail.chars().all(|c| c.is_ascii_hexdigit());
-                let bare = stem.rsplit_once('-').filter(|(_, tail)| is_hash(tail));
+                let bare = stem.rsplit_once(['-', '.']).filter(|(_, tail)| is_hash(tail));
                 (bare.map_or(stem, |(bare, _)| bare), version.trim_start_matches('.'))
             }
         };
@@ -123,6 +123,7 @@ mod tests {
             ("libcudart.so.12", "cudart", "12"),
             ("libnvrtc-672ee683.so.11.2", "nvrtc", "11.2"),
             ("libnvrtc-builtins.so.13.0", "nvrtc-builtins", "13.0"),
+            ("libcudart.faf08d9a.so.13", "cudart", "13"),
             ("libcudnn_ops.so.9", "cudnn_ops", "9"),
             ("CUDNN64_9.DLL", "cudnn", "9"),
             ("nvJitLink_120_0.dll", "nvjitlink", "120_0"),

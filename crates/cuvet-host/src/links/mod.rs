@@ -20,7 +20,7 @@ pub use unit::{DriverTable, Unit};
 use walk::Walk;
 
 /// What lies between these files and their libraries. `here` says that they are to run on this machine.
-pub fn survey(mut units: Vec<Unit>, here: bool, table: DriverTable) -> Links {
+pub fn survey(mut units: Vec<Unit>, loader: Loader, here: bool, table: DriverTable) -> Links {
     units.sort_by(|a, b| a.path.cmp(&b.path));
     // What this machine has installed says nothing about where a wheel will be installed.
     let wheel_loader = Loader::default();
@@ -35,7 +35,7 @@ pub fn survey(mut units: Vec<Unit>, here: bool, table: DriverTable) -> Links {
     }
     let mut links = Links::default();
     survey_shelf(&Shelf::new(wheel_loader, table, members), Some(Setting::Wheel), false, &mut links);
-    survey_shelf(&Shelf::new(Loader::of_this_machine(), table, on_disk), None, here, &mut links);
+    survey_shelf(&Shelf::new(loader, table, on_disk), None, here, &mut links);
     links.resolutions.sort_by_cached_key(|resolution| {
         let family = LibraryName::parse(&resolution.name).map(|name| name.family);
         (FAMILIES.iter().position(|known| Some(known) == family), resolution.name.clone())

@@ -120,7 +120,7 @@ impl Shelf {
         let mut copies: Vec<_> =
             paths.filter_map(open).filter(|copy| platform(copy) == platform(user)).collect();
         let shared = |copy: &Candidate| copy.path.iter().zip(&user.path).take_while(|(a, b)| a == b).count();
-        copies.sort_by_key(|copy| std::cmp::Reverse(shared(copy)));
+        copies.sort_by_key(|copy| (std::cmp::Reverse(shared(copy)), files::name(&copy.path) != name));
         copies
     }
 

@@ -9,7 +9,8 @@ use cuvet_rules::machine::{Links, MissingLibrary, Nvrtc, Reason, Resolution, Set
 use super::family::LibraryName;
 use super::shelf::Shelf;
 use super::unit::Unit;
-use crate::loader::{Candidate, Process, Request};
+use crate::files;
+use crate::loader::{Candidate, Process, Request, Supplier, Surroundings};
 
 pub(super) struct Walk<'a> {
     pub(super) shelf: &'a Shelf,
@@ -23,21 +24,31 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub(super) fn new(shelf: &'a Shelf, path: &Path, setting: Setting, here: bool) -> Option<Self> {
         let platform = shelf.loader.source.open(path)?.linkage.as_ref()?.platform;
-        let interpreter = shelf.interpreter(path);
-        let process = Process::start_in(&shelf.loader, interpreter.as_deref(), path)?;
+        let start = |earlier| {
+            // Linux starts a program with what the loader finds; all else has someone to load things first.
+            let supplier =
+                (setting != Setting::Program || platform.is_windows()).then(|| supplier(shelf, setting));
+            Process::start_in(
+                &shelf.loader,
+                Surroundings { host: shelf.interpreter(path), earlier, supplier },
+                path,
+            )
+        };
+        let mut process = start(Vec::new())?;
+        // An extension finds its framework's libraries because the framework was imported first, with all its own.
+        let supplied =
+            process.files.iter().map(|file| &file.found).filter(|found| found.reason == Reason::Package);
+        let framework: Vec<_> = supplied
+            .filter(|found| LibraryName::parse(files::name(&found.path)).is_none())
+            .cloned()
+            .collect();
+        if !framework.is_empty() {
+            process = start(framework)?;
+        }
         let here = here && platform == Platform::NATIVE;
         let mut walk = Self { shelf, process, units: Vec::new(), setting, here };
-        let mut next = 0;
-        while next < walk.process.requests.len() || walk.units.len() < walk.process.files.len() {
-            if walk.units.len() < walk.process.files.len() {
-                walk.read_next_file(platform);
-            } else {
-                // Linux starts a program with what the loader finds; all else has someone to load things first.
-                if setting != Setting::Program || platform.is_windows() {
-                    walk.supply(next);
-                }
-                next += 1;
-            }
+        while walk.units.len() < walk.process.files.len() {
+            walk.read_next_file(platform);
         }
         Some(walk)
     }
@@ -60,14 +71,6 @@ impl<'a> Walk<'a> {
             }
         }
         self.units.push(unit);
-    }
-
-    fn supply(&mut self, request: usize) {
-        let Request { name, asker, answer: None } = &self.process.requests[request] else { return };
-        let copies = self.shelf.copies(name, &self.process.files[*asker].found);
-        if let (Some(copy), false) = (copies.into_iter().next(), is_driver(name)) {
-            self.process.supply(&name.clone(), copy);
-        }
     }
 
     pub(super) fn links(&self) -> Links {
@@ -108,7 +111,10 @@ impl<'a> Walk<'a> {
     pub(super) fn candidates(&self, request: &Request) -> Vec<Candidate> {
         let mut all = self.process.candidates(request);
         for copy in self.shelf.copies(&request.name, &self.process.files[request.asker].found) {
-            if all.iter().all(|known| known.file.real != copy.file.real) {
+            // A copy under a private name is one package's own, and no candidate for others.
+            let is_public =
+                files::name(&copy.path).to_ascii_lowercase().starts_with(&request.name.to_ascii_lowercase());
+            if is_public && all.iter().all(|known| known.file.real != copy.file.real) {
                 let reason = if self.setting == Setting::Program { Reason::Elsewhere } else { copy.reason };
                 all.push(Candidate { reason, ..copy });
             }
@@ -152,6 +158,19 @@ impl<'a> Walk<'a> {
             other_version: other_version.map(|found| self.shelf.describe(&found)),
         }
     }
+}
+
+/// Stands for the code in a package that loads libraries by their paths. Packages that use NVIDIA's wheels load
+/// those in preference to the system's, but yield to the search paths that a user or a linker has set.
+fn supplier(shelf: &Shelf, setting: Setting) -> Supplier<'_> {
+    Box::new(move |name, asker, found| {
+        let is_systems =
+            |found: &Candidate| matches!(found.reason, Reason::LdSoCache | Reason::DefaultFolder);
+        let wanted = found.is_none_or(|found| {
+            setting == Setting::Package && is_systems(found) && LibraryName::parse(name).is_some()
+        });
+        (wanted && !is_driver(name)).then(|| shelf.copies(name, asker).into_iter().next())?
+    })
 }
 
 pub(super) fn is_driver(name: &str) -> bool {

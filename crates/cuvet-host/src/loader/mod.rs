@@ -13,7 +13,7 @@ use cuvet_image::linkage::{Linkage, Platform};
 use cuvet_rules::machine::Reason;
 
 use crate::files;
-pub use process::{Loaded, Process, Request};
+pub use process::{Loaded, Process, Request, Supplier, Surroundings};
 pub use source::{File, Source};
 
 /// What steers the search, beside the files themselves. The default finds nothing outside run paths.

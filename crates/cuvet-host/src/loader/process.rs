@@ -33,9 +33,24 @@ pub struct Request {
     pub answer: Option<usize>,
 }
 
+/// Given a name, the file that asks and what the search found, gives a copy that was loaded by its path instead.
+pub type Supplier<'a> = Box<dyn Fn(&str, &Candidate, Option<&Candidate>) -> Option<Candidate> + 'a>;
+
+/// What happens around a file, beyond the loader's own doing.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    /// The program that opens it, if it is a library.
+    pub host: Option<PathBuf>,
+    /// The libraries that this program opens before it.
+    pub earlier: Vec<Candidate>,
+    /// Who loads libraries by their paths.
+    pub supplier: Option<Supplier<'a>>,
+}
+
 /// A program with its libraries.
 pub struct Process<'a> {
     loader: &'a Loader,
+    supplier: Option<Supplier<'a>>,
     /// The program, then the libraries in the order in which their symbols are looked up.
     pub files: Vec<Loaded>,
     /// Every request, in order.
@@ -48,22 +63,30 @@ pub struct Process<'a> {
 impl<'a> Process<'a> {
     /// Starts the program at `path`, or loads the library there into a program that has nothing of its own.
     pub fn start(loader: &'a Loader, path: &Path) -> Option<Self> {
-        Self::start_in(loader, None, path)
+        Self::start_in(loader, Surroundings::default(), path)
     }
 
-    /// Starts the program at `path`, or has the program `host` open the library there.
-    pub fn start_in(loader: &'a Loader, host: Option<&Path>, path: &Path) -> Option<Self> {
-        let file = loader.source.open(path)?;
-        let linkage = file.linkage.clone()?;
-        let found = Candidate { path: path.to_owned(), reason: Reason::Named, file };
+    /// As [`start`](Self::start), in these surroundings.
+    pub fn start_in(loader: &'a Loader, surroundings: Surroundings<'a>, path: &Path) -> Option<Self> {
+        let open = |path: &Path| {
+            let file = loader.source.open(path)?;
+            let linkage = file.linkage.clone()?;
+            Some((Candidate { path: path.to_owned(), reason: Reason::Named, file }, linkage))
+        };
+        let (found, linkage) = open(path)?;
         if linkage.program {
-            return Some(Self::new(loader, found, linkage));
+            return Some(Self::new(loader, found, linkage, surroundings.supplier));
         }
-        let host = host.and_then(|host| Self::start(loader, host));
-        let host = host.filter(|host| host.files[0].linkage.platform == linkage.platform);
-        let mut process = host.unwrap_or_else(|| Self::without_program(loader, linkage.platform));
-        process.add(found, Some(0));
-        process.settle();
+        let host = surroundings.host.as_deref().and_then(open);
+        let mut process = match host.filter(|(_, host)| host.program && host.platform == linkage.platform) {
+            Some((host, linkage)) => Self::new(loader, host, linkage, None),
+            None => Self::without_program(loader, linkage.platform),
+        };
+        process.supplier = surroundings.supplier;
+        for library in surroundings.earlier.into_iter().chain([found]) {
+            process.add(library, Some(0));
+            process.settle();
+        }
         Some(process)
     }
 
@@ -71,15 +94,21 @@ impl<'a> Process<'a> {
     pub fn without_program(loader: &'a Loader, platform: Platform) -> Self {
         let linkage = Arc::new(Linkage::empty(platform, true));
         let file = Arc::new(File { real: PathBuf::new(), linkage: Some(linkage.clone()) });
-        Self::new(loader, Candidate { path: PathBuf::new(), reason: Reason::Named, file }, linkage)
+        Self::new(loader, Candidate { path: PathBuf::new(), reason: Reason::Named, file }, linkage, None)
     }
 
-    fn new(loader: &'a Loader, found: Candidate, linkage: Arc<Linkage>) -> Self {
+    fn new(
+        loader: &'a Loader,
+        found: Candidate,
+        linkage: Arc<Linkage>,
+        supplier: Option<Supplier<'a>>,
+    ) -> Self {
         // A program's `$ORIGIN` has its links followed; a library's has not.
         let origin = folder(&found.file.real);
         let preloads = !linkage.platform.is_windows();
         let files = vec![Loaded { found, linkage, parent: None, origin }];
-        let mut process = Self { loader, files, requests: Vec::new(), by_name: HashMap::new(), settled: 0 };
+        let mut process =
+            Self { loader, supplier, files, requests: Vec::new(), by_name: HashMap::new(), settled: 0 };
         let names = loader.preload.split(|c: char| c == ':' || c.is_whitespace());
         for name in names.filter(|name| preloads && !name.is_empty()) {
             let found = loader.search(name, &process.askers(0)).next();
@@ -99,20 +128,6 @@ impl<'a> Process<'a> {
         self.ask(asker, name);
         self.settle();
         index
-    }
-
-    /// Loads a file that the search does not reach, as a package does by its path, and lets it answer the
-    /// open requests for `name`.
-    pub fn supply(&mut self, name: &str, found: Candidate) {
-        let index = self.add(found, Some(0));
-        let key = self.key(name);
-        for request in 0..self.requests.len() {
-            if self.key(&self.requests[request].name) == key {
-                self.requests[request].answer.get_or_insert(index);
-            }
-        }
-        self.by_name.insert(key, index);
-        self.settle();
     }
 
     /// The copy that answers a request, then the others that its asker could have got.
@@ -141,8 +156,14 @@ impl<'a> Process<'a> {
     fn ask(&mut self, asker: usize, name: &str) {
         let key = self.key(name);
         let answer = self.by_name.get(&key).copied().or_else(|| {
-            let found = self.loader.search(name, &self.askers(asker)).next()?;
-            Some(self.add(found, Some(asker)))
+            let found = self.loader.search(name, &self.askers(asker)).next();
+            let supplied = self
+                .supplier
+                .as_ref()
+                .and_then(|supply| supply(name, &self.files[asker].found, found.as_ref()));
+            // What is loaded by its path does not inherit the asker's run path.
+            let parent = if supplied.is_some() { 0 } else { asker };
+            Some(self.add(supplied.or(found)?, Some(parent)))
         });
         self.by_name.extend(answer.map(|index| (key, index)));
         self.requests.push(Request { name: name.to_owned(), asker, answer });

@@ -4,3 +4,4 @@
 
 mod installations;
 mod loader;
+mod packages;

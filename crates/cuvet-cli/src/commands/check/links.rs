@@ -2,6 +2,7 @@
 
 use cuvet_explain::api;
 use cuvet_host::links::Unit;
+use cuvet_host::loader::Loader;
 use cuvet_image::Version;
 use cuvet_rules::Finding;
 use cuvet_rules::compat::{Driver, Target};
@@ -24,7 +25,7 @@ pub(crate) fn read(input: &Input<'_>) -> Option<Unit> {
 
 /// Follows the loader from each file. `here` says that they are to run on this machine.
 pub(crate) fn follow(units: Vec<Unit>, here: bool) -> Links {
-    cuvet_host::links::survey(units, here, driver_table)
+    cuvet_host::links::survey(units, Loader::of_this_machine(), here, driver_table)
 }
 
 /// What is wrong in itself, under this driver, and on each of these GPUs.

@@ -75,3 +75,22 @@ fn what_is_no_snapshot_is_refused_with_the_cause() {
         assert_eq!(outcome.status, Some(2));
     }
 }
+
+#[test]
+fn a_full_snapshot_of_the_first_version_loses_nothing() {
+    fn holds(now: &Value, then: &Value) -> bool {
+        match then {
+            Value::Object(fields) => fields.iter().all(|(name, value)| holds(&now[name], value)),
+            Value::Array(items) => items.iter().enumerate().all(|(index, item)| holds(&now[index], item)),
+            _ => now == then,
+        }
+    }
+    let then: Value = serde_json::from_slice(&fs::read(stored("healthy-h200")).unwrap()).unwrap();
+    let now = doctor("healthy-h200");
+    now.is_clean();
+    assert!(
+        ["machine", "libraries"].iter().all(|field| holds(&now.json[field], &then[field])),
+        "{:#}",
+        now.json
+    );
+}

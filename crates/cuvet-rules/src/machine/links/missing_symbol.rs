@@ -39,9 +39,7 @@ pub(super) fn check(missing: &MissingSymbols) -> Finding {
     let needs =
         missing.version.as_ref().map_or(symbols.clone(), |version| format!("symbol version {version}"));
     let may_get_another = match provider.reason {
-        Reason::LdSoCache | Reason::DefaultFolder => {
-            !missing.here || (missing.setting == Setting::Package && better.is_some())
-        }
+        Reason::LdSoCache | Reason::DefaultFolder => !missing.here,
         Reason::Package => better.is_some(),
         _ => false,
     };
