@@ -35,6 +35,6 @@ fn parse(bytes: &[u8]) -> anyhow::Result<Snapshot> {
     match document["schema"].as_u64() {
         Some(1) if document["machine"].is_object() => Ok(serde_json::from_str(&text)?),
         Some(schema @ 2..) => bail!("it has schema {schema}, which needs a newer cuvet"),
-        _ => bail!("{ORIGIN}: it needs the fields `schema` and `machine`"),
+        _ => bail!("{ORIGIN}: `schema` must be the integer 1, and `machine` an object"),
     }
 }
