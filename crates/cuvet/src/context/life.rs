@@ -84,12 +84,15 @@ pub(crate) struct Probe {
 impl Probe {
     #[inline(always)]
     pub(crate) fn is_current(&self) -> bool {
-        let now = ticks();
         let mut current = CUcontext::NULL;
         // SAFETY: the pointer is to a local. A call that fails leaves it null.
         let _ = unsafe { (self.get_current)(&mut current) };
+        if current != self.handle {
+            return false;
+        }
+        let now = ticks();
         let recently = now.is_some_and(|now| now.wrapping_sub(self.seen_alive.load(Relaxed)) < STILL_ALIVE);
-        current == self.handle && (recently || self.is_alive(now))
+        recently || self.is_alive(now)
     }
 
     fn is_alive(&self, now: Option<u64>) -> bool {

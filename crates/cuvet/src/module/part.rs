@@ -42,7 +42,12 @@ impl Part {
         let bytes = match &module.images[..] {
             [image] if !module.fatbin && image.kind == Kind::Ptx => {
                 // The driver reads neither byte-order marks nor UTF-16, both of which editors write.
-                encoding_rs::UTF_8.decode(&image.unpack()?).0.into_owned().into_bytes().into()
+                let text = encoding_rs::UTF_8.decode(&image.unpack()?).0.into_owned();
+                if let Some(offset) = text.trim_end_matches('\0').find('\0') {
+                    let cause = "the driver would stop reading at this zero byte".into();
+                    return Err(cuvet_image::Error { offset, cause });
+                }
+                text.into_bytes().into()
             }
             [image] if !module.fatbin => image.unpack()?,
             _ => module.bytes.into(),

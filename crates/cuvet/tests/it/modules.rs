@@ -33,6 +33,7 @@ on_both! {
         for bytes in [format!("{text}\0").as_bytes(), marked.as_bytes(), &wide] {
             assert_eq!(Module::from_bytes(&rig.context, bytes)?.kernel("second")?.checks(), Checks::Types);
         }
+        refused!(Module::from_bytes(&rig.context, text.replace("ret;", "\0ret;")), "not-an-image", "zero byte");
         // Bytes from `include_bytes!` have no alignment.
         let shifted = [&[0][..], &fs::read(rig.file("kernels.fatbin")).unwrap()].concat();
         Module::from_bytes(&rig.context, &shifted[1..])?.kernel("fill")?;
