@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::files;
+use crate::{files, links};
 
 /// A virtual environment, a conda prefix or an interpreter's own installation.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl PythonEnvironment {
         all.filter(|(name, _)| concerns_cuda(name)).collect()
     }
 
-    /// The shared libraries of those packages. Reading only these keeps a large environment quick.
+    /// The shared libraries of those packages, and a conda prefix's. Reading only these keeps a large environment quick.
     pub fn cuda_libraries(&self) -> Vec<PathBuf> {
         let mut folders: Vec<_> = self.site_packages.iter().flat_map(files::children).collect();
         folders.retain(|folder| concerns_cuda(&files::name(folder).replace(['_', '.'], "-")));
@@ -81,6 +81,12 @@ impl PythonEnvironment {
                     libraries.push(path);
                 }
             }
+        }
+        if self.prefix.join("conda-meta").is_dir() {
+            let shared = ["lib", "bin", "Library/bin"]
+                .into_iter()
+                .flat_map(|name| files::children(self.prefix.join(name)));
+            libraries.extend(shared.filter(|path| links::is_cuda_library(files::name(path))));
         }
         libraries.sort();
         libraries

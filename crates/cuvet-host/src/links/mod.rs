@@ -43,6 +43,11 @@ pub fn survey(mut units: Vec<Unit>, loader: Loader, here: bool, table: DriverTab
     links
 }
 
+/// Whether a file name is that of one of NVIDIA's libraries.
+pub(crate) fn is_cuda_library(name: &str) -> bool {
+    LibraryName::parse(name).is_some()
+}
+
 fn survey_shelf(shelf: &Shelf, setting: Option<Setting>, here: bool, links: &mut Links) {
     // A library that another file loads is judged as that file loads it, so those come last.
     let needed: HashSet<&String> = shelf.examined.iter().flat_map(|(_, unit)| &unit.linkage.needed).collect();

@@ -7,6 +7,7 @@ use cuvet_image::linkage::Platform;
 use cuvet_rules::machine::{Links, MissingLibrary, Nvrtc, Reason, Resolution, Setting};
 
 use super::family::LibraryName;
+use super::is_cuda_library;
 use super::shelf::Shelf;
 use super::unit::Unit;
 use crate::files;
@@ -38,10 +39,8 @@ impl<'a> Walk<'a> {
         // An extension finds its framework's libraries because the framework was imported first, with all its own.
         let supplied =
             process.files.iter().map(|file| &file.found).filter(|found| found.reason == Reason::Package);
-        let framework: Vec<_> = supplied
-            .filter(|found| LibraryName::parse(files::name(&found.path)).is_none())
-            .cloned()
-            .collect();
+        let framework: Vec<_> =
+            supplied.filter(|found| !is_cuda_library(files::name(&found.path))).cloned().collect();
         if !framework.is_empty() {
             process = start(framework)?;
         }
@@ -166,9 +165,8 @@ fn supplier(shelf: &Shelf, setting: Setting) -> Supplier<'_> {
     Box::new(move |name, asker, found| {
         let is_systems =
             |found: &Candidate| matches!(found.reason, Reason::LdSoCache | Reason::DefaultFolder);
-        let wanted = found.is_none_or(|found| {
-            setting == Setting::Package && is_systems(found) && LibraryName::parse(name).is_some()
-        });
+        let wanted = found
+            .is_none_or(|found| setting == Setting::Package && is_systems(found) && is_cuda_library(name));
         (wanted && !is_driver(name)).then(|| shelf.copies(name, asker).into_iter().next())?
     })
 }

@@ -99,6 +99,17 @@ pub fn judge_driver(machine: &Machine) -> Vec<Finding> {
     findings
 }
 
+/// What is wrong with a libcuda that a file's run path picks in place of the machine's. It is judged by its
+/// version alone, since it was never loaded.
+pub fn judge_other_libcuda(machine: &Machine, libcuda: &Resolution) -> Option<Finding> {
+    let version = |resolution: &Resolution| resolution.loaded.as_ref()?.version.clone();
+    if libcuda.name != machine.libcuda.name || version(libcuda) == version(&machine.libcuda) {
+        return None;
+    }
+    let as_seen = Machine { system: machine.system.clone(), libcuda: libcuda.clone(), ..Machine::default() };
+    compat_driver::check(&as_seen).or_else(|| driver_mismatch::check(&as_seen))
+}
+
 /// Everything that is wrong with a machine, or worth knowing.
 pub fn judge(machine: &Machine) -> Vec<Finding> {
     let mut findings = judge_driver(machine);

@@ -164,6 +164,18 @@ fn driver_mismatch() {
 }
 
 #[test]
+fn a_run_path_picks_another_libcuda() {
+    let picking = |version, kind, rules: &[&str]| {
+        let mut own = healthy();
+        put_first(&mut own, copy("/srv/app/lib/libcuda.so.1", version, kind, Reason::Rpath));
+        text_of(judge_other_libcuda(&healthy(), &own.libcuda).as_slice(), rules)
+    };
+    assert!(picking("575.57.08", CopyKind::Compat, &["error[compat-driver]"]).contains("run path"));
+    picking("535.54.03", CopyKind::Ordinary, &["error[driver-mismatch]"]);
+    picking("580.105.08", CopyKind::Ordinary, &[]);
+}
+
+#[test]
 fn wsl_driver() {
     let under_wsl = |m: &mut Machine| {
         let device_nodes = vec![DeviceNode { path: "/dev/dxg".into(), denied: false }];

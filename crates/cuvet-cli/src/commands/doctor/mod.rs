@@ -62,6 +62,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
         None => examine(args.path.as_deref(), Duration::from_secs(args.timeout))?,
     };
     let mut findings = machine::judge(&machine);
+    findings
+        .extend(files.links.resolutions.iter().filter_map(|own| machine::judge_other_libcuda(&machine, own)));
     findings.extend(files.unreadable);
     findings.extend(links::judge(&files.links, &machine.targets(), machine.known_driver().as_ref()));
     if let Some(driver) = machine.known_driver() {

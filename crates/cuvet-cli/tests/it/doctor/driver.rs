@@ -136,3 +136,16 @@ fn an_environment_is_read_and_never_run() {
     }
     assert!(!folder.path("ran").exists());
 }
+
+#[test]
+fn an_active_prefix_has_its_nvrtc_judged_against_the_driver() {
+    let folder = Folder::new();
+    folder.write("conda-meta/history", "");
+    folder.write("lib/python3.12/site-packages/README.txt", "");
+    for name in ["lib/libnvrtc.so.13", "lib/libnvrtc-builtins.so.13.5"] {
+        symlink(Toolkit::cuda_13_5().root.join(name), folder.path(name)).unwrap();
+    }
+    let driver = Machine::default().version(13000).folder();
+    Report::of(command("doctor", &[]).env("CONDA_PREFIX", folder.root()).env("LD_LIBRARY_PATH", driver))
+        .has("warning[nvrtc-too-new]", &["NVRTC 13.5", "cuda-version=13.0"]);
+}
