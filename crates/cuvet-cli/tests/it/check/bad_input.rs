@@ -49,7 +49,7 @@ fn empty_missing_foreign_and_damaged_files_are_told_apart() {
         (b"__global__ void k() {}", "holds no device code"),
         (&damaged, "at offset 0x10: sm_90 cubin"),
         (&boastful, "the limit is 1 GiB"),
-        (b".version 8.0\n.entry k() {}", "line 2: a `.target`"),
+        (b".version 8.0\n.entry k() {}", "line 1: a `.target`"),
     ] {
         fs::write(&path, bytes).unwrap();
         assert_refused(&path, cause);
