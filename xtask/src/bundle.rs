@@ -39,7 +39,7 @@ pub(crate) fn build(suites: &[String]) -> Result<()> {
         run(copy)?;
         fs::create_dir(bundle.join(&suite))?;
         if source.join("build.sh").exists() {
-            let mut build = script(&format!("gpu/{suite}/build.sh"));
+            let mut build = script(&format!("gpu/{suite}/build.sh"), &[]);
             build.arg(bundle.join(&suite));
             run(build)?;
         }

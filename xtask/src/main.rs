@@ -16,6 +16,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   test                   run every test that needs no GPU, fetching the pinned packages that they use
   corpus                 test against real libraries (downloads 3 GB)
   bench [NAME]           run the benchmarks that need no GPU, each beside its peer and its floor
+  installs [WAY]...      install with cargo, pip, a wheel and cargo package, and try each
   windows                type-check for Windows
   gpu-bundle [SUITE]...  build target/gpu-bundle, whose run.sh tests and benchmarks on any GPU machine";
 
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         }
         Some(("bench", [])) => run(cargo("bench --workspace --bench *")),
         Some(("bench", [name])) => run(cargo(&format!("bench --workspace --bench {name}"))),
+        Some(("installs", ways)) => run(script("xtask/installs.sh", ways)),
         Some(("windows", [])) => windows::check(),
         Some(("gpu-bundle", suites)) => bundle::build(suites),
         _ => Err(anyhow::anyhow!(USAGE)),
@@ -49,7 +51,7 @@ fn test() -> Result<()> {
         tests.args(["--", "--skip", "conda"]);
     }
     run(tests)?;
-    run(script("python/check.sh"))?;
+    run(script("python/check.sh", &[]))?;
     if no_conda {
         eprintln!(
             "warning: tests against a real libcuda and CUDA 12 did NOT run: install micromamba, mamba or conda"
@@ -64,9 +66,9 @@ fn cargo(arguments: &str) -> Command {
     command
 }
 
-fn script(path: &str) -> Command {
+fn script(path: &str, arguments: &[String]) -> Command {
     let mut command = Command::new("bash");
-    command.arg(path);
+    command.arg(path).args(arguments);
     command
 }
 

@@ -82,3 +82,22 @@ fn every_link_leads_somewhere() {
         }
     }
 }
+
+#[test]
+fn reports_fit_the_json_schema() {
+    let schema = serde_json::from_slice(&fs::read(repository().join("docs/schema.json")).unwrap()).unwrap();
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("urn:cuvet", schema).unwrap();
+    let index = compiler.compile("urn:cuvet", &mut schemas).unwrap();
+    for command in [
+        "inspect samples --symbols",
+        "inspect crates/cuvet-cli/tests/data/images missing",
+        "check crates/cuvet-cli/tests/data/images --gpu H100,T4 --driver 580",
+        "check samples --all-gpus",
+        "doctor --machine samples/machine.json",
+        "explain 209",
+    ] {
+        let report = Outcome::of(cuvet().args(command.split(' ')).args(["--format", "json"])).json();
+        schemas.validate(&report, index).unwrap_or_else(|error| panic!("{command}: {error:#}"));
+    }
+}
