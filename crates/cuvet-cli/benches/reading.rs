@@ -10,6 +10,9 @@ use rayon::prelude::*;
 
 const ROUNDS: usize = 3;
 
+/// Picks images by their architecture's number.
+type Wanted = fn(u16) -> bool;
+
 /// Seconds, and the most memory in MiB that was not a mapped file.
 fn measure(command: &mut Command) -> (f64, u64) {
     let start = Instant::now();
@@ -34,7 +37,7 @@ fn measure(command: &mut Command) -> (f64, u64) {
 }
 
 /// Maps the file and, on every core, touches each page or unpacks each image that `wanted` picks.
-fn floor(file: &Path, wanted: Option<fn(u16) -> bool>) -> f64 {
+fn floor(file: &Path, wanted: Option<Wanted>) -> f64 {
     // SAFETY: nothing changes the cached library.
     let map = || unsafe { memmap2::Mmap::map(&fs::File::open(file).unwrap()) }.unwrap();
     let scanned = map();
@@ -71,7 +74,7 @@ fn main() {
     println!("cubloaty, one run: {seconds:.1} s, {memory} MiB");
 
     println!("medians of {ROUNDS} alternating rounds on {} cores", rayon::current_num_threads());
-    let (sm_90, all): (fn(u16) -> bool, fn(u16) -> bool) = (|number| number == 90, |_| true);
+    let (sm_90, all): (Wanted, Wanted) = (|number| number == 90, |_| true);
     for (ours, theirs, wanted) in [
         ("check --gpu H100 --driver 580", "-lelf -lptx", None),
         ("inspect --symbols --arch sm_90", "-res-usage -arch sm_90", Some(sm_90)),

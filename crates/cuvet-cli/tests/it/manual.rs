@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use cuvet_testkit::repository;
+use cuvet_testkit::{pip_packages, repository, succeed};
 
 use crate::{Outcome, cuvet};
 
@@ -85,10 +86,9 @@ fn every_link_leads_somewhere() {
 
 #[test]
 fn reports_fit_the_json_schema() {
-    let schema = serde_json::from_slice(&fs::read(repository().join("docs/schema.json")).unwrap()).unwrap();
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    compiler.add_resource("urn:cuvet", schema).unwrap();
-    let index = compiler.compile("urn:cuvet", &mut schemas).unwrap();
+    let validator = pip_packages("json-schema", &["fastjsonschema==2.21.1"]);
+    let script = "import fastjsonschema, json, sys; fastjsonschema.validate(*(json.load(open(path)) for path in sys.argv[1:]))";
+    let report = tempfile::NamedTempFile::new().unwrap();
     for command in [
         "inspect samples --symbols",
         "inspect crates/cuvet-cli/tests/data/images missing",
@@ -97,7 +97,10 @@ fn reports_fit_the_json_schema() {
         "doctor --machine samples/machine.json",
         "explain 209",
     ] {
-        let report = Outcome::of(cuvet().args(command.split(' ')).args(["--format", "json"])).json();
-        schemas.validate(&report, index).unwrap_or_else(|error| panic!("{command}: {error:#}"));
+        fs::write(&report, Outcome::of(cuvet().args(command.split(' ')).args(["--format", "json"])).stdout)
+            .unwrap();
+        let mut python = Command::new("python3");
+        python.env("PYTHONPATH", &validator).args(["-c", script]);
+        succeed(python.arg(repository().join("docs/schema.json")).arg(report.path()));
     }
 }
