@@ -17,6 +17,7 @@ const PLAIN: &str =
 const HALF: &str =
     "#include <cuda_fp16.h>\nextern \"C\" __global__ void k(__half *x) { x[threadIdx.x] += x[0]; }";
 const WRAPPED: &str = "#include <stdint.h>\n__global__ void k(uint8_t *x) { x[threadIdx.x] *= 2; }";
+const NEEDS_NVCC: &str = "#include <float.h>\n__global__ void k(float *x) { *x = FLT_MAX; }";
 const CCCL: &str =
     "#include <cuda/std/complex>\nextern \"C\" __global__ void k(cuda::std::complex<float> *x) { *x *= *x; }";
 
@@ -70,6 +71,7 @@ fn main() {
         ("a.cu", PLAIN.to_owned(), PLAIN.to_owned()),
         ("half.cu", HALF.to_owned(), HALF.to_owned()),
         ("wrapped.py", format!("SourceModule({WRAPPED:?})"), format!("extern \"C\" {{\n{WRAPPED}\n}}\n")),
+        ("nvcc.py", format!("SourceModule({NEEDS_NVCC:?})"), format!("extern \"C\" {{\n{NEEDS_NVCC}\n}}\n")),
         ("half.py", format!("SourceModule({HALF:?}, no_extern_c=True)"), HALF.to_owned()),
     ];
     for (name, ours, theirs) in sources {
@@ -85,8 +87,7 @@ fn main() {
 
     println!("\nreducing 500 lines (target: 15 lines within 60 s)");
     let long = long_source::with_mistake("undeclared");
-    let host_call =
-        long_source::with_mistake("on_host()").replace("#define N 8", "#define N 8\nfloat on_host();");
+    let host_call = long_source::with_mistake("on_host()");
     for (name, source) in [("an undefined name", long), ("a host call, which only nvcc reports", host_call)] {
         write("long.cu", &source);
         let start = Instant::now();

@@ -64,7 +64,11 @@ pub fn compile_with_best(
                 let why = second.findings.into_iter().filter(|_| doubtful);
                 return Ok(Verdict { findings: first.findings.into_iter().chain(why).collect(), ..first });
             }
-            second.findings.extend(compile::compiled_with_nvcc(first.findings).filter(|_| !is_pycuda));
+            // Nobody expects NVRTC to take a source that launches kernels.
+            let might_be_for_nvrtc = !is_pycuda && !job.source.contains("<<<");
+            second
+                .findings
+                .extend(compile::compiled_with_nvcc(first.findings).filter(|_| might_be_for_nvrtc));
             Ok(second)
         }
         Err(none) if is_pycuda && doubtful => {
@@ -93,13 +97,23 @@ fn for_nvrtc(job: &Job) -> Job {
     job
 }
 
-/// A job for nvcc as NVRTC can take it: also without the C headers whose device part it has built in.
+/// A job for nvcc as NVRTC can take it: also without the C headers whose device part it has built in, and
+/// with macros for the types of `stdint.h`. Every place in the source stays where it is.
 pub(crate) fn in_place_of_nvcc(job: &Job) -> Job {
     let mut job = for_nvrtc(job);
     for directive in
         cpp::tokens(&job.source.clone(), true).iter().filter(|token| includes_built_in(token.text))
     {
         job.source.replace_range(directive.range(), &" ".repeat(directive.text.len()));
+        if directive.text.contains("stdint.h")
+            && !job.options.iter().any(|option| option.starts_with("-Dint8_t="))
+        {
+            let long = if cfg!(windows) { "long long" } else { "long" };
+            for (bits, name) in [(8, "char"), (16, "short"), (32, "int"), (64, long)] {
+                job.options.push(format!("-Dint{bits}_t=decltype((signed {name})0)"));
+                job.options.push(format!("-Duint{bits}_t=decltype((unsigned {name})0)"));
+            }
+        }
     }
     job
 }
@@ -107,7 +121,7 @@ pub(crate) fn in_place_of_nvcc(job: &Job) -> Job {
 fn includes_built_in(directive: &str) -> bool {
     let header = included(directive).and_then(|name| name.strip_prefix('<')?.split('>').next());
     !directive.contains('\n')
-        && matches!(header, Some("stdio.h" | "stdlib.h" | "math.h" | "assert.h" | "stddef.h"))
+        && matches!(header, Some("stdio.h" | "stdlib.h" | "math.h" | "assert.h" | "stddef.h" | "stdint.h"))
 }
 
 fn included(directive: &str) -> Option<&str> {

@@ -29,9 +29,15 @@ pub(crate) fn parse(log: &str) -> Vec<Entry> {
         }
         match heading(line) {
             Some(note) if note.severity == Severity::Note => {
-                if let Some((entry, place)) = entries.last_mut().zip(note.location) {
-                    entry.diagnostic.related.push(Location { label: Some(note.message), ..place });
-                }
+                let Some(Entry { diagnostic, .. }) = entries.last_mut() else { continue };
+                let label = Some(note.message.clone());
+                diagnostic.related.extend(note.location.map(|place| Location { label, ..place }));
+                // The chain of instantiations that led to the error comes after its last note.
+                let rest = Diagnostic {
+                    location: diagnostic.location.clone(),
+                    ..Diagnostic::new(note.stage, note.severity, "")
+                };
+                diagnostic.related.extend(entry(rest, &body).diagnostic.related);
             }
             Some(mut diagnostic) => {
                 if diagnostic.message.contains("host compiler properties") && !previous.is_empty() {

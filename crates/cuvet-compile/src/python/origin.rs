@@ -55,6 +55,9 @@ impl Origin {
 
     /// Moves a finding's places from the source into the Python file.
     pub(crate) fn relocate(&self, finding: &mut Finding, job: &Job) {
+        let is_wrapping =
+            |at: &Location| job.is_wrapped() && at.file.as_ref() == Some(&job.name) && at.line == Some(1);
+        finding.locations.retain(|at| !is_wrapping(at));
         for location in finding.locations.iter_mut().filter(|at| at.file.as_ref() == Some(&job.name)) {
             let line = location.line.map(|line| line.saturating_sub(u32::from(job.is_wrapped())).max(1));
             let label = location.label.take();

@@ -30,7 +30,7 @@ const DEEPEST: usize = 32;
 /// A message, with its file and line.
 type Error = (String, Option<String>, Option<u32>);
 
-/// Reduces the source of a job that `toolchain` rejects. `quick` is a faster compiler, used while it agrees.
+/// Reduces the source of a job that `toolchain` rejects. `quick` is a faster compiler, which makes the first cuts.
 /// `progress` hears the lines left and the attempts made.
 pub fn reduce(
     toolchain: &Toolchain,
@@ -41,42 +41,40 @@ pub fn reduce(
 ) -> Result<Reduced, Failure> {
     let deadline = Instant::now() + time;
     let expected = errors(toolchain, job, &job.source)?;
-    let mut reducer = Reducer { text: job.source.clone(), attempts: 0, deadline, progress, anchor: None };
-    reducer.anchor = anchor(job, &expected);
-    let holds = |toolchain: &Toolchain, job: &Job, source: &str| {
-        let found = errors(toolchain, job, source).unwrap_or_default();
-        !found.is_empty()
-            && found.first() == expected.first()
-            && found.iter().all(|error| expected.contains(error))
-    };
-
-    let quick = quick.filter(|quick| quick.path != toolchain.path);
-    let agrees = |quick: &&Toolchain, source: &str| {
-        let job = choose::in_place_of_nvcc(&job.variant(source.to_owned()));
-        holds(quick, &job, &job.source)
-    };
-    let mut settled = false;
-    // The quick compiler often agrees only once the host's headers and functions are gone.
-    for stage in 0..=COARSE {
-        if let Some(quick) = quick.filter(|quick| agrees(quick, &reducer.text)) {
+    let (text, anchor) = (job.source.clone(), anchor(job, &expected));
+    let mut reducer = Reducer { text, attempts: 0, deadline, progress, anchor, spares_anchor: false };
+    let holds = |source: &str| errors(toolchain, job, source).is_ok_and(|found| is_within(&found, &expected));
+    let mut stage = 0;
+    // The quick compiler may see another error or none, and the error's own line then keeps the cuts honest.
+    // It may also stop at a host header, so it is asked again as each coarse pass clears more away.
+    while let Some(quick) = quick.filter(|quick| quick.path != toolchain.path && stage <= COARSE) {
+        let ask = |source: &str| {
+            let job = choose::in_place_of_nvcc(&job.variant(source.to_owned()));
+            errors(quick, &job, &job.source).ok()
+        };
+        if let Some(seen) = ask(&reducer.text) {
             let before = reducer.text.clone();
-            reducer.run(PASSES, true, &|source| agrees(&quick, source));
-            settled = holds(toolchain, job, &reducer.text);
-            if settled {
+            reducer.spares_anchor = seen.first() != expected.first();
+            reducer.run(PASSES, true, &|source| ask(source).is_some_and(|found| is_within(&found, &seen)));
+            reducer.spares_anchor = false;
+            if holds(&reducer.text) {
                 break;
             }
             reducer.text = before;
         }
-        reducer.run(&PASSES[stage..=stage], false, &|source| holds(toolchain, job, source));
+        reducer.run(&PASSES[stage..=stage], false, &holds);
+        stage += 1;
     }
-    if !settled {
-        reducer.run(PASSES, true, &|source| holds(toolchain, job, source));
-    }
+    reducer.run(PASSES, true, &holds);
     let minimal = Instant::now() < deadline;
     let tidied = tidy(&reducer.text);
     let message = |errors: &[Error]| errors.first().map(|(message, ..)| message.clone());
     let same = message(&errors(toolchain, job, &tidied)?) == message(&expected);
     Ok(Reduced { source: if same { tidied } else { reducer.text }, attempts: reducer.attempts, minimal })
+}
+
+fn is_within(found: &[Error], expected: &[Error]) -> bool {
+    found.first() == expected.first() && found.iter().all(|error| expected.contains(error))
 }
 
 fn errors(toolchain: &Toolchain, job: &Job, source: &str) -> Result<Vec<Error>, Failure> {
@@ -106,6 +104,8 @@ struct Reducer<'a> {
     deadline: Instant,
     progress: &'a mut dyn FnMut(usize, usize),
     anchor: Option<Range<usize>>,
+    /// Whether no part of the anchor may go.
+    spares_anchor: bool,
 }
 
 impl Reducer<'_> {
@@ -120,7 +120,10 @@ impl Reducer<'_> {
             for depth in 0..=DEEPEST {
                 let Some(mut pieces) = pass(&Tree::new(&self.text), depth) else { break };
                 let covers = |span: &Range<usize>| {
-                    self.anchor.as_ref().is_some_and(|a| span.start <= a.start && a.end <= span.end)
+                    self.anchor.as_ref().is_some_and(|line| match self.spares_anchor {
+                        true => span.start < line.end && line.start < span.end,
+                        false => span.start <= line.start && line.end <= span.end,
+                    })
                 };
                 pieces.retain(|piece| !piece.iter().any(covers) && piece.iter().any(|span| !span.is_empty()));
                 self.bisect(&pieces, holds);

@@ -1,5 +1,6 @@
 use super::facts::labelled;
 use super::{Build, Diagnostic, Stage};
+use crate::phrase::counted;
 use crate::{Finding, Location};
 
 crate::rule! {
@@ -52,10 +53,7 @@ const HEADERS: &[(&str, &str)] = &[
 
 pub(super) fn finding(diagnostic: &Diagnostic, build: &Build) -> Finding {
     let mut finding = diagnostic.finding(&COMPILE_ERROR, &diagnostic.message).notes(&diagnostic.details);
-    // An error deep in a library's templates is mended at the line that uses them.
-    if let Some(own) = finding.locations.iter().position(|location| build.holds(location)) {
-        finding.locations[..=own].rotate_right(1);
-    }
+    focus(&mut finding, build);
     if let Some(name) = diagnostic.undefined() {
         return remedy(name, build).into_iter().fold(finding, Finding::help);
     }
@@ -69,7 +67,42 @@ pub(super) fn finding(diagnostic: &Diagnostic, build: &Build) -> Finding {
         let word = diagnostic.quoted().and_then(|text| text.split(['.', ' ']).find(|part| !part.is_empty()));
         finding.locations.extend(word.and_then(|word| build.mentions(word).next()));
     }
-    missing_semicolon(diagnostic, build).into_iter().fold(finding, Finding::at)
+    missing_semicolon(diagnostic, build)
+        .into_iter()
+        .fold(finding, Finding::at)
+        .notes(unpaired_braces(diagnostic, build))
+}
+
+/// An error deep in a library's templates is mended at the line that uses them, so that line comes first, and
+/// the long lists of candidates and instantiations stay in the log.
+fn focus(finding: &mut Finding, build: &Build) {
+    let places = &mut finding.locations;
+    if let Some(own) = places.iter().position(|place| build.holds(place)).filter(|own| *own > 0) {
+        places[0].label = Some("the error is here".to_owned());
+        places[..=own].rotate_right(1);
+    }
+    let (before, mut foreign) = (places.len(), 0);
+    let most = if places.first().is_some_and(|place| build.holds(place)) && before > 4 { 1 } else { 4 };
+    places.retain(|place| {
+        foreign += usize::from(!build.holds(place));
+        build.holds(place) || foreign <= most
+    });
+    places.truncate(8);
+    for label in places.iter_mut().filter_map(|place| place.label.as_mut()).filter(|label| label.len() > 120)
+    {
+        *label = format!("{}...", &label[..label.floor_char_boundary(100)]);
+    }
+    let hidden = before - places.len();
+    finding.notes.extend((hidden > 0).then(|| format!("the log names {}", counted(hidden, "more place"))));
+}
+
+/// The compiler notices a missing brace far from it, and does not always say that it is one.
+fn unpaired_braces(diagnostic: &Diagnostic, build: &Build) -> Option<String> {
+    let code = || build.source.lines().flat_map(|line| line.split("//").next().unwrap_or(line).chars());
+    let [open, close] = ['{', '}'].map(|brace| code().filter(|c| *c == brace).count());
+    let (more, fewer) = if open > close { ('{', '}') } else { ('}', '{') };
+    (open != close && diagnostic.message.starts_with("expected "))
+        .then(|| format!("the source has {} more `{more}` than `{fewer}`", open.abs_diff(close)))
 }
 
 fn remedy(name: &str, build: &Build) -> Option<String> {

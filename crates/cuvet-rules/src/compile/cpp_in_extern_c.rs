@@ -1,6 +1,6 @@
-use super::facts::labelled;
+use super::facts::inclusion;
 use super::{Build, Caller, Diagnostic};
-use crate::{Finding, Location};
+use crate::Finding;
 
 crate::rule! {
     /// A template, an overload or a C++ header stands inside `extern "C"`.
@@ -56,24 +56,6 @@ fn first_mention(name: &str, diagnostic: &Diagnostic, build: &Build) -> bool {
     let line = diagnostic.location.as_ref().and_then(|at| at.line);
     let up_to_here = build.mentions(name).take_while(|mention| mention.line <= line);
     up_to_here.count() == 1
-}
-
-/// The `#include` that most likely led to the header with the error.
-fn inclusion(diagnostic: &Diagnostic, build: &Build) -> Option<Location> {
-    let header = diagnostic.location.as_ref()?.file.as_deref()?;
-    let includes = build.source.lines().zip(1..).filter_map(|(line, number)| {
-        line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-        let start = line.find(['<', '"'])?;
-        let name = line[start + 1..].split(['>', '"']).next()?;
-        let stem = name.split(['/', '.']).next()?;
-        let c_library =
-            ["std", "math.h", "float.h", "assert.h", "limits.h"].iter().any(|c| name.starts_with(c));
-        Some((
-            (!header.contains(stem), c_library),
-            build.place(number, line[..start].chars().count() as u32 + 1),
-        ))
-    });
-    includes.min_by_key(|(rank, _)| *rank).map(|(_, place)| labelled(place, "included here"))
 }
 
 #[cfg(test)]

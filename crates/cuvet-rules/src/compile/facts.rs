@@ -241,3 +241,21 @@ impl Build<'_> {
 pub(super) fn labelled(location: Location, label: impl Into<String>) -> Location {
     Location { label: Some(label.into()), ..location }
 }
+
+/// The `#include` that most likely led to the header with the error.
+pub(super) fn inclusion(diagnostic: &Diagnostic, build: &Build) -> Option<Location> {
+    let header = diagnostic.location.as_ref()?.file.as_deref()?;
+    let includes = build.source.lines().zip(1..).filter_map(|(line, number)| {
+        line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
+        let start = line.find(['<', '"'])?;
+        let name = line[start + 1..].split(['>', '"']).next()?;
+        let stem = name.split(['/', '.']).next()?;
+        let c_library =
+            ["std", "math.h", "float.h", "assert.h", "limits.h"].iter().any(|c| name.starts_with(c));
+        Some((
+            (!header.contains(stem), c_library),
+            build.place(number, line[..start].chars().count() as u32 + 1),
+        ))
+    });
+    includes.min_by_key(|(rank, _)| *rank).map(|(_, place)| labelled(place, "included here"))
+}

@@ -114,7 +114,11 @@ fn follows(later: &Diagnostic, earlier: &Diagnostic) -> bool {
     });
     let host_twin = later.message.ends_with("undefined in device code")
         && later.quoted().zip(earlier.quoted()).is_some_and(|(name, call)| call.starts_with(name));
+    // Without texture references, which CUDA 12 removed, every fetch from one fails too.
+    let fetch = earlier.says(&["texture is not a template", "surface is not a template"])
+        && later.quoted().is_some_and(|name| name.starts_with("tex") || name.starts_with("surf"));
     skipped
+        || fetch
         || host_twin
         || (later.undefined().is_some() && later.message == earlier.message)
         || (same_line

@@ -1,3 +1,4 @@
+use super::facts::inclusion;
 use super::{Build, Compiler, Diagnostic, Stage};
 use crate::{Finding, Severity};
 
@@ -84,8 +85,10 @@ pub(super) fn check(diagnostic: &Diagnostic, build: &Build) -> Option<Finding> {
     let mut finding = diagnostic.finding(&HOST_HEADER, message);
     finding =
         match diagnostic.location.as_ref().filter(|at| !build.holds(at) && is_nvidias(at.file.as_deref())) {
-            Some(_) => finding
-                .help("this part of the library is for host code: include only its device-side headers"),
+            Some(_) => {
+                finding.locations.splice(..0, inclusion(diagnostic, build));
+                finding.help("leave out the header that includes it, which is for host code")
+            }
             None => finding.help(fix),
         };
     Some(build.caller.use_nvcc().into_iter().fold(finding, Finding::help))

@@ -28,9 +28,12 @@ pub fn options_left_out(call: Location, arguments: &[String], findings: &mut Vec
     }
     findings.push(
         SOURCE_SKIPPED
-            .finding(format!("{arguments} of this call skipped: only running the file would apply that"))
+            .finding(format!("the source was compiled without {arguments}, so that much was skipped"))
             .at(call)
-            .help("`-I` and `-D` supply what the source needs"),
+            .note(
+                "an argument is left out if it is built at run time, or could run a program or write a file",
+            )
+            .help("`-I`, `-D` and options after `--` supply what the source needs"),
     );
 }
 

@@ -8,9 +8,6 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use cuvet_rules::phrase::{Printable, grouped};
 use cuvet_rules::{Finding, Location, Severity};
 
-/// An overload set or a chain of templates can name hundreds.
-const MOST_PLACES: usize = 8;
-
 /// Renders findings, reading each file that they name once.
 pub(super) struct Excerpts {
     files: HashMap<String, Option<String>>,
@@ -23,7 +20,7 @@ impl Excerpts {
     }
 
     pub(super) fn render(&mut self, finding: &Finding) -> String {
-        let places = &finding.locations[..finding.locations.len().min(MOST_PLACES)];
+        let places = &finding.locations;
         for file in places.iter().filter(|at| at.line.is_some()).filter_map(|at| at.file.as_ref()) {
             let read = || cuvet_compile::read_text(Path::new(file)).ok().map(|file| harmless(&file.text));
             self.files.entry(file.clone()).or_insert_with(read);

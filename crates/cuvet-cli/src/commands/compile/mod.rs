@@ -159,6 +159,10 @@ fn compile_all(args: &Args, plan: &Plan, report: &mut Report) -> anyhow::Result<
                 report.reduced = Some(reduce::run(args, plan, unit, &verdict)?);
             }
         } else if let Some((product, path)) = verdict.outcome.product.as_ref().zip(args.output.as_ref()) {
+            ensure!(
+                !product.bytes.is_empty(),
+                "with these options NVRTC makes neither a cubin nor PTX to write"
+            );
             let path = plan.output_path(path, unit);
             write(&path, &product.bytes, unit.job.output == Output::Program)?;
             source.output = Some(path.display().to_string());

@@ -128,7 +128,7 @@ impl Source {
             kernel.write(out, self.archs.len() > 1)?;
         }
         if self.status == Status::Compiled && self.kernels.is_empty() {
-            writeln!(out, "  no kernels; a template needs `--instantiate 'name<type>'`")?;
+            writeln!(out, "  no kernels; a template becomes one with `--instantiate 'name<type>'`")?;
         }
         for (what, path) in [("written to", &self.output), ("files kept in", &self.kept)] {
             path.iter().try_for_each(|path| writeln!(out, "  {what} {}", Printable(path)))?;

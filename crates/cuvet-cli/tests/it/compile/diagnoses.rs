@@ -25,6 +25,12 @@ const UNDER_NVRTC: &[Case] = &[
         NVRTC,
         &["compile-error 1:19"],
     ),
+    (
+        "brace.cu",
+        "__global__ void a(int *x) {\n    if (*x) {\n}\n__global__ void b() {}\n",
+        NVRTC,
+        &["compile-error 4:21"],
+    ),
     ("unused.cu", "__global__ void k() { int unused; }\n", &[], &["compile-warning 1:27"]),
     ("near_miss.cu", "#include \"helper.h\"\n", NVRTC, &["header-not-found 1:10"]),
     ("host_header.cu", "#include <cstdint>\n", NVRTC, &["host-header 1:10"]),
@@ -105,6 +111,12 @@ const UNDER_NVCC: &[Case] = &[
         &[],
     ),
     (
+        "pycuda_texture.py",
+        "SourceModule('''\ntexture<float, 2> image;\n__global__ void k(float *x) { *x = tex2D(image, 0, 0); }''')\n",
+        &[],
+        &["api-mixup 2:1"],
+    ),
+    (
         "pycuda_libc.py",
         "SourceModule('__global__ void random(float *x) {}')\n",
         &[],
@@ -159,6 +171,20 @@ fn nvrtc_12_agrees() {
 #[test]
 fn conda_12_agrees() {
     agree(&Project::conda_12(), &[UNDER_NVRTC, UNDER_NVCC].concat());
+}
+
+#[test]
+fn an_error_inside_a_library_is_placed_at_the_line_that_uses_it() {
+    let project = Project::new();
+    let overloads: String =
+        (0..9).map(|n| format!("struct S{n} {{}};\n__device__ void use(S{n});\n")).collect();
+    project.write("deep.h", overloads + "template <class T> __device__ void apply(T x) { use(x); }\n");
+    project.write("a.cu", "#include \"deep.h\"\n__global__ void k() {\n    apply(1);\n}\n");
+    let report = project.json(&["a.cu"]);
+    let locations = report["findings"][0]["locations"].as_array().unwrap();
+    let lines: Vec<String> =
+        locations.iter().map(|at| format!("{}:{}", at["file"].as_str().unwrap(), at["line"])).collect();
+    assert_eq!(lines, ["a.cu:3", "deep.h:19"], "{report:#}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 /// 500 lines in which each function calls the one before, and each variable uses the one before.
 pub(crate) fn with_mistake(mistake: &str) -> String {
-    let mut source = "#include <stdio.h>\n/* A long\n   source. */\n#define N 8\n__device__ float f0(float x) { return x; }\n".to_owned();
+    let mut source = "#include <stdio.h>\n/* A long\n   source. */\n#define N 8\nfloat on_host();\n__device__ float f0(float x) { return x; }\n".to_owned();
     for n in 1..=45 {
         source += &format!(
             "// Step {n}.\n__device__ float f{n}(float x)\n{{\n    float sum = 0;\n    for (int i = 0; i < N; i++) {{\n        \

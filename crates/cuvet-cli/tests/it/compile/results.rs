@@ -32,6 +32,16 @@ fn lists_true_signatures_under_each_compiler() {
 }
 
 #[test]
+fn nvrtc_in_place_of_nvcc_gives_the_same_types() {
+    let project = Project::new();
+    project.write("a.py", "SourceModule('#include <stdint.h>\\n__global__ void k(const uint8_t *, int8_t, int64_t, uint32_t) {}')");
+    let [quick, real] = ["auto", "nvcc"].map(|compiler| project.json(&["a.py", "--compiler", compiler]));
+    assert_eq!(quick["sources"][0]["compiler"], "nvrtc");
+    assert_eq!(quick["sources"][0]["kernels"], real["sources"][0]["kernels"]);
+    assert_eq!(kernels(&quick), ["k(unsigned char const*, signed char, long, unsigned int)"]);
+}
+
+#[test]
 fn writes_a_file_for_each_architecture_and_remembers_it() {
     let project = Project::new();
     let flags = ["a.cu", "--arch", "A100", "--arch", "9.0", "-o", "out.cubin"];
@@ -61,7 +71,9 @@ fn the_kept_command_runs_again() {
 #[test]
 fn reduces_500_lines_to_the_error() {
     let project = Project::new();
-    for (mistake, message) in [("undeclared", "\"undeclared\" is undefined"), ("v40.y", "class type")] {
+    for (mistake, message) in
+        [("undeclared", "\"undeclared\" is undefined"), ("on_host()", "a host function")]
+    {
         let source = long_source::with_mistake(mistake);
         assert!(source.lines().count() >= 500);
         let outcome = project.write("a.cu", source).compile(&[
