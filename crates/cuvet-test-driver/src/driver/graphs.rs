@@ -32,9 +32,11 @@ impl Node {
 
 impl Graph {
     pub(super) unsafe fn add_kernel(&self, function: &'static Function, arguments: Arguments) -> CUgraphNode {
-        let handle = CUgraphNode(next_id() as usize);
-        lock(&self.nodes).push(Node::new(handle, function, arguments));
-        handle
+        // A node's handle is the address of a copy of it as it was added.
+        let added = Box::leak(Box::new(Node::new(CUgraphNode::NULL, function, arguments)));
+        added.handle = CUgraphNode(std::ptr::from_ref(added).expose_provenance());
+        lock(&self.nodes).push(added.clone());
+        added.handle
     }
 }
 
@@ -87,6 +89,24 @@ impl Driver {
         Ok(())
     }
 
+    pub(super) unsafe fn cuGraphGetNodes(of: CUgraph, out: *mut CUgraphNode, count: *mut usize) -> Outcome {
+        let nodes = lock(&graph(of.0)?.nodes);
+        for (index, node) in nodes.iter().take(if out.is_null() { 0 } else { *count }).enumerate() {
+            put(out.add(index), node.handle)?;
+        }
+        put(count, nodes.len())
+    }
+
+    pub(super) unsafe fn cuGraphKernelNodeGetParams_v2(
+        node: CUgraphNode,
+        out: *mut CUDA_KERNEL_NODE_PARAMS,
+    ) -> Outcome {
+        let Node { function, arguments, .. } = object::<Node>(node.0)?;
+        let each: Vec<_> = function.params.iter().map(|param| arguments[param.offset..].as_ptr()).collect();
+        let (func, kernelParams) = (CUfunction(handle(*function)), each.leak().as_mut_ptr().cast());
+        put(out, CUDA_KERNEL_NODE_PARAMS { func, kernelParams, ..Default::default() })
+    }
+
     pub(super) unsafe fn cuGraphLaunch(executable: CUgraphExec, stream: CUstream) -> Outcome {
         let (_, life) = streams::find(stream)?;
         for node in lock(&graph(executable.0)?.nodes).iter() {
@@ -101,6 +121,7 @@ impl Driver {
 }
 
 forward! {
+    cuGraphNodeGetType(node: CUgraphNode, out: *mut u32) => put(out, CU_GRAPH_NODE_TYPE_KERNEL);
     cuGraphCreate(out: *mut CUgraph, flags: u32) => put(out, CUgraph(handle(leak(Graph::default()))));
     cuGraphClone(out: *mut CUgraph, original: CUgraph) => put(out, CUgraph(duplicate(original)?));
     cuGraphInstantiateWithFlags(out: *mut CUgraphExec, original: CUgraph, flags: u64) =>

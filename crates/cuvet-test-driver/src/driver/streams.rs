@@ -128,6 +128,7 @@ impl Driver {
 
     pub(super) unsafe fn cuEventCreate(out: *mut CUevent, flags: u32) -> Outcome {
         let timed = flags & CU_EVENT_DISABLE_TIMING == 0;
+        valid(!timed || flags & CU_EVENT_INTERPROCESS == 0)?;
         let event = Event { life: current()?, ended: Ended::default(), timed, recorded: Mutex::default() };
         put(out, CUevent(handle(leak(event))))
     }
