@@ -54,6 +54,10 @@ pub(crate) fn current_device() -> Option<u32> {
     ask!(out => cuCtxGetDevice(out)).map(|device: i32| device as u32)
 }
 
+pub(crate) fn device_count() -> Option<u32> {
+    ask!(out => cuDeviceGetCount(out)).map(|count: i32| count as u32)
+}
+
 /// The size of the allocation that holds `address`, if the driver knows one.
 pub(crate) fn allocation_size(address: u64) -> Option<u64> {
     ask!(out => cuMemGetAddressRange_v2(null_mut(), out, address)).map(|size: usize| size as u64)

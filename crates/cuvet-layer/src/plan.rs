@@ -66,7 +66,7 @@ pub(crate) fn handle_kind(type_name: &str) -> Option<Kind> {
 
 /// The kind of handle that a parameter of this type receives.
 pub(crate) fn output_kind(type_name: &str) -> Option<Kind> {
-    handle_kind(type_name.strip_prefix("*mut ")?)
+    handle_kind(type_name.strip_prefix('*')?.trim_start().strip_prefix("mut")?.trim_start())
 }
 
 /// Whether this is a signature from before CUDA 3.2, whose pointers and sizes have 32 bits.

@@ -89,7 +89,7 @@ impl Process {
         let settings = Settings::take(&mut &settings[..]).ok_or(io::ErrorKind::InvalidData)?;
         let (pid, time) =
             (std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
-        let file = layer.with_file_name(format!("{pid}-{time}.{}", report::REPORT_EXTENSION));
+        let file = layer.with_file_name(format!("{time}-{pid}.{}", report::REPORT_EXTENSION));
         let mut created = File::options().read(true).write(true).create_new(true).mode(0o600).open(&file)?;
         // Real zeros rather than a hole: writing to a mapped hole on a full disk ends the program.
         append(&mut created, &vec![0; size_of::<Shared>()])?;
@@ -98,6 +98,7 @@ impl Process {
         let hello = Hello {
             name: fs::read_to_string("/proc/self/comm").unwrap_or_default().trim_end().to_owned(),
             rank: report::rank(),
+            blocking: std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
             driver: ask!(out => cuDriverGetVersion(out)).map_or(0, |version: i32| version as u32),
             forked: existing(&PARENT)
                 .and_then(|parent| Some((parent.pid, (parent.initialised.get()?.clone(), fork_site?)))),
@@ -207,12 +208,15 @@ fn append(file: &mut File, bytes: &[u8]) -> io::Result<()> {
 /// From now on every call goes straight to the driver.
 pub(crate) fn turn_off(reason: &str) {
     if !OFF.swap(true, AcqRel) {
-        let sent =
-            existing(&PROCESS).is_some_and(|process| process.write(&Record::Off(reason.into())).is_ok());
-        if !sent {
-            existing(&PROCESS).inspect(|process| process.shared.off.store(true, Relaxed));
-            let _ =
-                writeln!(io::stderr(), "cuvet: checking is off in process {}: {reason}", std::process::id());
+        match existing(&PROCESS) {
+            Some(process) => {
+                process.shared.off.store(process.write(&Record::Off(reason.into())).is_err(), Relaxed)
+            }
+            None => drop(writeln!(
+                io::stderr(),
+                "cuvet: checking is off in process {}: {reason}",
+                std::process::id()
+            )),
         }
     }
 }

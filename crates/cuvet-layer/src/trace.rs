@@ -47,7 +47,8 @@ impl Trace {
 /// `cuMemAlloc(dptr -> 0x7f0000000000, bytes: 1024)`.
 pub(crate) fn decode(call: &Call) -> String {
     let argument = |((name, &kind), &value): ((&&str, &&str), &u64)| {
-        let output = output_kind(kind).is_some() || ["*mut CUdeviceptr", "*mut *mut c_void"].contains(&kind);
+        let kind = &*kind.replace(char::is_whitespace, "");
+        let output = output_kind(kind).is_some() || ["*mutCUdeviceptr", "*mut*mutc_void"].contains(&kind);
         let written = call.succeeded() && !matches!(call.plan.role, Role::Launch | Role::Access);
         let kernel = || call.thread.process.objects.get(value, Kind::Function)?.name.clone();
         match kind {
@@ -56,7 +57,7 @@ pub(crate) fn decode(call: &Call) -> String {
 
                 format!("{name} -> {:#x}", unsafe { (value as *const u64).read_unaligned() })
             }
-            "*const c_char" if let Some(text) = os::c_string(value) => format!("{name}: {text:?}"),
+            "*constc_char" if let Some(text) = os::c_string(value) => format!("{name}: {text:?}"),
             "CUfunction" | "CUkernel" if let Some(symbol) = kernel() => format!("{name}: {symbol}"),
             "i32" | "CUdevice" => format!("{name}: {}", value as i32),
             "f32" => format!("{name}: {}", f32::from_bits(value as u32)),

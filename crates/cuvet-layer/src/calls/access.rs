@@ -4,7 +4,7 @@ use cuvet_sys::*;
 
 use super::{Call, fault};
 use crate::os;
-use crate::report::{Access, Detail, Memory, Purpose, Side};
+use crate::report::{Access, Allocation, Detail, Memory, Purpose, Side};
 
 /// The bytes from the first to the last that a call touches on one side.
 #[derive(Clone, Copy)]
@@ -30,7 +30,15 @@ impl Span {
 
     fn describe(self, call: &Call) -> Access {
         let Self { purpose, side, address, length, rows } = self;
-        Access { purpose, side, pointer: call.describe(address), length, rows }
+        let mut pointer = call.describe(address);
+        // Mappings that follow one another are one range to the driver.
+        let mapped = |found: &Allocation| found.kind == Memory::Mapped && found.ended.is_none();
+        if let Some(first) = pointer.allocation.as_mut().filter(|found| mapped(found)) {
+            while let Some(next) = call.process.allocations.recorded(first.end()).filter(mapped) {
+                first.size += next.size;
+            }
+        }
+        Access { purpose, side, pointer, length, rows }
     }
 
     /// Whether the history alone shows this to be wrong.

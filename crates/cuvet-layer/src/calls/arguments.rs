@@ -61,6 +61,44 @@ impl Arguments {
         Some(Self::Packed(buffer.filter(|buffer| !buffer.is_null())?.cast(), size?))
     }
 
+    /// The arguments of four and eight bytes, as numbers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::for_each_word`].
+    pub(super) unsafe fn numbers(self, params: &[(u32, u32)]) -> Vec<u64> {
+        let number = |(index, &(offset, size)): (usize, &(u32, u32))| {
+            // SAFETY: the caller vouches for the arguments, and each is read by its own size.
+            unsafe {
+                let start = self.start(index, offset, size)?;
+                match size {
+                    4 => Some(start.cast::<u32>().read_unaligned().into()),
+                    8 => Some(start.cast::<u64>().read_unaligned()),
+                    _ => None,
+                }
+            }
+        };
+        params.iter().enumerate().filter_map(number).collect()
+    }
+
+    /// Where an argument lies, unless a short buffer ends before it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::for_each_word`].
+    #[inline(always)]
+    unsafe fn start(self, index: usize, offset: u32, size: u32) -> Option<*const u8> {
+        // SAFETY: a list has an entry for each parameter, and the offset lies within the buffer.
+        unsafe {
+            match self {
+                Self::List(list) => Some(*list.add(index)),
+                Self::Packed(buffer, length) => {
+                    (u64::from(offset + size) <= length).then(|| buffer.add(offset as usize))
+                }
+            }
+        }
+    }
+
     /// # Safety
     ///
     /// The driver must have accepted these arguments for a kernel whose parameters have these offsets and sizes.
@@ -72,13 +110,7 @@ impl Arguments {
             }
             // SAFETY: the driver has just read each argument whole, and a short buffer is not read past its end.
             unsafe {
-                let start = match self {
-                    Self::List(list) => *list.add(index),
-                    Self::Packed(buffer, length) if u64::from(offset + size) <= length => {
-                        buffer.add(offset as usize)
-                    }
-                    Self::Packed(..) => return,
-                };
+                let Some(start) = self.start(index, offset, size) else { return };
                 let index = index as u16;
                 if size == 8 {
                     visit(Word { index, field: None, value: start.cast::<u64>().read_unaligned() });
@@ -132,14 +164,16 @@ pub(super) fn examine(call: &Call, context: Option<&Arc<Object>>, word: Word) ->
     }
 }
 
-/// Whether this argument is the end of a range whose start is among `words`, though a freed allocation begins there.
-pub(super) fn ends_a_range(argument: &Argument, words: &[Word]) -> bool {
-    let below = argument.pointer.below.as_ref().filter(|below| below.end() == argument.pointer.address);
-    below.is_some_and(|below| {
-        let at = words.iter().position(|it| {
-            u32::from(it.index) == argument.index && it.field.map(u32::from) == argument.field
-        });
-        let before = at.and_then(|at| words.get(at.checked_sub(1)?));
-        before.is_some_and(|word| (below.base..=below.end()).contains(&word.value))
-    })
+/// Whether this argument may be the end of a range that the word before it starts, though a freed allocation begins
+/// there. One of the launch's `numbers` that counts the freed elements shows two buffers side by side instead.
+pub(super) fn ends_a_range(argument: &Argument, words: &[Word], numbers: &[u64]) -> bool {
+    let (pointer, place) = (&argument.pointer, (argument.index, argument.field));
+    let Some(below) = pointer.below.as_ref().filter(|below| below.end() == pointer.address) else {
+        return false;
+    };
+    let at = words.iter().position(|word| (word.index.into(), word.field.map(u32::from)) == place);
+    let before = at.and_then(|at| words.get(at.checked_sub(1)?));
+    let size = pointer.allocation.as_ref().map_or(0, |freed| freed.size);
+    let counts = |number: &u64| (0..5).any(|shift| number.checked_mul(1 << shift) == Some(size));
+    before.is_some_and(|word| (below.base..=below.end()).contains(&word.value)) && !numbers.iter().any(counts)
 }

@@ -135,7 +135,14 @@ pub(super) fn report(call: &mut Call) {
                     let (symbol, site, stream) =
                         (launched.symbol.clone(), launched.site.clone(), launched.stream);
                     let arguments = doubtful(call, &launched.doubtful);
-                    let mut launch = Launch { symbol, site, in_graph: false, stream, arguments };
+                    let mut launch = Launch {
+                        symbol,
+                        site,
+                        params: launched.params.clone().unwrap_or_default(),
+                        in_graph: false,
+                        stream,
+                        arguments,
+                    };
                     // An earlier launch of the same kernel may have been the bad one.
                     if let Some((_, earlier)) =
                         suspect.as_ref().filter(|(time, _)| is_pending(thread, launched, *time))

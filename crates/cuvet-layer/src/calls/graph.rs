@@ -15,7 +15,7 @@ use crate::driver::{Launchable, ask, driver};
 use crate::report::{Allocation, Detail, Kind, Launch, Memory, Object, Site};
 use crate::table::{lock, mix};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Node {
     /// The node of the outermost graph that holds it.
     handle: u64,
@@ -23,6 +23,8 @@ struct Node {
     symbol: Option<String>,
     /// Only those that pointed into known memory when they were recorded.
     words: Vec<Word>,
+    numbers: Vec<u64>,
+    params: Vec<(u32, u32)>,
     enabled: bool,
 }
 
@@ -37,23 +39,38 @@ fn kernel_node(call: &Call, handle: u64, params: &CUDA_KERNEL_NODE_PARAMS) -> No
     let kernel = if params.func.is_null() { params.kern.0 } else { params.func.0 } as u64;
     let launchable =
         Launchable::new(kernel, call.process.objects.live(kernel, Kind::Function).map(|it| it.kind));
-    let mut words = Vec::new();
+    let (mut words, mut numbers, layout) = (Vec::new(), Vec::new(), launchable.params().unwrap_or_default());
     let keep = |word: Word| {
         words.extend((!call.process.allocations.shadow.get(word.value).is_blank()).then_some(word))
     };
     // SAFETY: the driver holds or has just accepted these arguments for this kernel.
     unsafe {
         if let Some(arguments) = Arguments::new(params.kernelParams as u64, params.extra) {
-            arguments.for_each_word(&launchable.params().unwrap_or_default(), keep);
+            arguments.for_each_word(&layout, keep);
+            numbers = arguments.numbers(&layout);
         }
     }
-    Node { handle, symbol: Some(launchable.symbol().unwrap_or_default()), words, enabled: true }
+    Node {
+        handle,
+        symbol: Some(launchable.symbol().unwrap_or_default()),
+        words,
+        numbers,
+        params: layout,
+        enabled: true,
+    }
 }
 
 fn transfer_node(handle: u64, addresses: [Option<u64>; 2]) -> Node {
     let words =
         (0..).zip(addresses).filter_map(|(index, value)| Some(Word { index, field: None, value: value? }));
-    Node { handle, symbol: None, words: words.collect(), enabled: true }
+    Node {
+        handle,
+        symbol: None,
+        words: words.collect(),
+        numbers: Vec::new(),
+        params: Vec::new(),
+        enabled: true,
+    }
 }
 
 fn read_nodes(call: &mut Call, graph: CUgraph, outer: Option<u64>, list: &mut Vec<Node>) -> Option<()> {
@@ -151,7 +168,7 @@ pub(super) fn update(call: &mut Call) {
     for node in nodes.list.iter_mut().filter(|node| node.handle == handle) {
         match &replacement {
             _ if call.entry == Entry::cuGraphNodeSetEnabled => node.enabled = value != 0,
-            Some(new) => (node.symbol, node.words) = (new.symbol.clone(), new.words.clone()),
+            Some(new) => *node = Node { enabled: node.enabled, ..new.clone() },
             // What the node points to now is unknown.
             None => node.words.clear(),
         }
@@ -193,9 +210,11 @@ fn check(call: &mut Call, graph: &Object, stream: u64) {
         // A graph's nodes may run in several contexts, so none is foreign.
         let candidates: Vec<Word> =
             node.words.iter().copied().filter(|it| allocations.may_be_bad(it.value, None)).collect();
-        let arguments = suspects(call, None, &candidates, &node.words);
+        let neighbours = if node.symbol.is_some() { &node.words[..] } else { &[] };
+        let arguments = suspects(call, None, &candidates, neighbours, &node.numbers);
         (!arguments.is_empty()).then(|| Launch {
             symbol: node.symbol.clone(),
+            params: node.params.clone(),
             site: None,
             in_graph: true,
             stream,
@@ -216,7 +235,14 @@ pub(super) fn launches(call: &Call, graph: &Object, site: &Option<Arc<Site>>) ->
     let kernels = nodes.list.iter().filter(|node| node.enabled && node.symbol.is_some());
     let launch = |node: &Node| {
         let arguments = fault::doubtful(call, &node.words);
-        Launch { symbol: node.symbol.clone(), site: site.clone(), in_graph: true, stream: 0, arguments }
+        Launch {
+            symbol: node.symbol.clone(),
+            params: node.params.clone(),
+            site: site.clone(),
+            in_graph: true,
+            stream: 0,
+            arguments,
+        }
     };
     kernels.map(launch).collect()
 }

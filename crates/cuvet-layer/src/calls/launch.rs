@@ -28,7 +28,7 @@ pub(super) struct Launched {
     pub(super) object: Option<Arc<Object>>,
     pub(super) symbol: Option<String>,
     name: u64,
-    params: Option<Vec<(u32, u32)>>,
+    pub(super) params: Option<Vec<(u32, u32)>>,
     /// The epoch of objects at which the above was true.
     epoch: u64,
     /// For each parameter, whether a value outside the GPU's memory has been reported.
@@ -267,14 +267,25 @@ fn look_closer(
     }
     let mut words = Vec::new();
     // SAFETY: the driver has accepted these arguments for this kernel.
-    unsafe { arguments.for_each_word(kernel.params.as_deref().unwrap_or_default(), |word| words.push(word)) };
-    let mut found = suspects(call, context, &bad, &words);
+    let numbers = unsafe {
+        let params = kernel.params.as_deref().unwrap_or_default();
+        arguments.for_each_word(params, |word| words.push(word));
+        arguments.numbers(params)
+    };
+    let mut found = suspects(call, context, &bad, &words, &numbers);
     let any_bad = !found.is_empty();
     found.extend(unknown);
     let mut number = 0;
     if !found.is_empty() {
         let (symbol, site) = (kernel.symbol.clone(), Some(call.site()));
-        let launch = Launch { symbol, site, in_graph: false, stream: stream.unwrap_or(0), arguments: found };
+        let launch = Launch {
+            symbol,
+            site,
+            params: kernel.params.clone().unwrap_or_default(),
+            in_graph: false,
+            stream: stream.unwrap_or(0),
+            arguments: found,
+        };
         if stream.is_some()
             && (any_bad || kernel.suspect.as_ref().is_none_or(|(time, _)| *time < kernel.time))
         {
@@ -292,10 +303,11 @@ pub(super) fn suspects(
     context: Option<&Arc<Object>>,
     candidates: &[Word],
     words: &[Word],
+    numbers: &[u64],
 ) -> Vec<Argument> {
     let bad = candidates.iter().filter_map(|&word| match examine(call, context, word) {
         Verdict::Bad(mut argument) => {
-            argument.after_range = ends_a_range(&argument, words);
+            argument.after_range = ends_a_range(&argument, words, numbers);
             Some(argument)
         }
         _ => None,

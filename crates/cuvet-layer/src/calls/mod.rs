@@ -207,7 +207,12 @@ impl Call<'_> {
             CUresult::INVALID_CONTEXT if driver::current_context() == 0 => {
                 self.report(0, context::other_threads);
             }
-            _ => drop(self.report(key, detail)),
+            CUresult::INVALID_DEVICE if let Some(count) = driver::device_count() => {
+                self.report(0, |_| Detail::Devices(count));
+            }
+            _ => {
+                self.report(key, detail);
+            }
         }
     }
 

@@ -17,7 +17,7 @@ use wire::{enums, structs};
 /// The link to the real driver, which the layer names as a library that it needs.
 pub const DRIVER_LINK: &str = "libcuvet-driver.so";
 pub const SETTINGS_FILE: &str = "settings";
-/// A report file is called `PID-TIME` with this extension.
+/// A report file is called `TIME-PID` with this extension.
 pub const REPORT_EXTENSION: &str = "report";
 
 /// The rank that `torchrun`, `mpirun` or Slurm gave this process.
@@ -142,6 +142,8 @@ structs! {
         symbol: Option<String>,
         /// Known for a first or suspicious launch, and under `--sync`.
         site: Option<Arc<Site>>,
+        /// The offset and size of each parameter.
+        params: Vec<(u32, u32)>,
         in_graph: bool,
         stream: u64,
         arguments: Vec<Argument>,
@@ -204,6 +206,8 @@ structs! {
     struct Hello {
         name: String,
         rank: Option<u32>,
+        /// `CUDA_LAUNCH_BLOCKING` makes each launch wait.
+        blocking: bool,
         /// As `cuDriverGetVersion` counts.
         driver: u32,
         /// The parent, if it had initialised the driver when it forked, and where it did each.
@@ -275,6 +279,8 @@ enums! {
         ExportTable(id: Bytes),
         /// The bytes asked for, and the free and total bytes.
         Allocation(sizes: (u64, Option<(u64, u64)>)),
+        /// How many devices there are.
+        Devices(count: u32),
         /// The other threads that have a context.
         Threads(threads: Vec<(u32, Arc<Object>)>),
         /// The thread that began each capture under way, and where.
@@ -299,7 +305,8 @@ mod tests {
         let frames = vec![Frame { library: Arc::new("/lib/é.so".into()), address: 7 }];
         let site = Arc::new(Site { call: Some(Entry::cuInit), frames, python: Vec::new() });
         let forked = Some((1, (site.clone(), site)));
-        let record = Record::Hello(Hello { name: "a".into(), rank: Some(3), driver: 13000, forked });
+        let record =
+            Record::Hello(Hello { name: "a".into(), rank: Some(3), blocking: false, driver: 13000, forked });
         let bytes = record.to_bytes();
         assert_eq!(format!("{:?}", Record::take(&mut &bytes[..]).unwrap()), format!("{record:?}"));
         assert!((0..bytes.len()).all(|end| Record::take(&mut &bytes[..end]).is_none()));

@@ -1,8 +1,120 @@
 //! `cuvet run`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+#[cfg(target_os = "linux")]
+mod output;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::options::{Allow, Format};
+
+#[derive(clap::Args)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) struct Args {
+    /// How to write the findings; JSON and SARIF need --output
+    #[arg(long, value_enum, default_value = "text", requires_ifs = [("json", "output"), ("sarif", "output")])]
+    format: Format,
+
+    /// Write the findings to this file, not to standard error. A rank of a parallel job adds its number to the name
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Hide a rule's findings, everywhere or in one library (repeatable)
+    #[arg(long, value_name = "RULE[:LIBRARY]")]
+    allow: Vec<Allow>,
+
+    /// Exit with this status if the program exits with 0 and there is an error
+    #[arg(long, value_name = "N")]
+    error_exitcode: Option<u8>,
+
+    /// Count warnings as errors for --error-exitcode
+    #[arg(long, requires = "error_exitcode")]
+    strict: bool,
+
+    /// Show the calls that led up to each finding, and the failed calls that were taken for probes
+    #[arg(long)]
+    trace: bool,
+
+    /// Stop the process at each new error or warning, for a debugger
+    #[arg(long = "break")]
+    stop: bool,
+
+    /// Wait after every launch, so that a device fault names the one kernel and its line
+    #[arg(long)]
+    sync: bool,
+
+    /// List the memory that was never freed
+    #[arg(long)]
+    leaks: bool,
+
+    /// Delay frees, up to SIZE in all (256M unless given), so that a stale pointer cannot meet a new allocation
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, require_equals = true, default_missing_value = "256M", value_parser = size)]
+    quarantine: Option<u64>,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+/// `4096`, `64K`, `256 MiB`, `1gb`.
+fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|next: char| !next.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|&prefix| {
+        unit.trim()
+            .strip_prefix(prefix)
+            .is_some_and(|rest| ["", "b"].contains(&rest) || rest == "ib" && !prefix.is_empty())
+    });
+    let bytes = power.and_then(|power| number.parse::<u64>().ok()?.checked_mul(1 << (10 * power)));
+    bytes.ok_or_else(|| "write a whole number of bytes, or one with K, M, G or T, such as 512M".into())
+}
+
+#[cfg(not(target_os = "linux"))]
 pub(crate) fn run(_: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this build has no `run`")
+    anyhow::bail!("`cuvet run` works only on Linux, WSL included; `check`, `doctor` and `explain` work here")
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
+    use std::io::ErrorKind;
+
+    use cuvet_rules::Severity;
+    use cuvet_rules::phrase::Printable;
+    use cuvet_run::{Error, Settings};
+
+    let Args { trace, stop, sync, leaks, .. } = args;
+    let settings = Settings { trace, stop, sync, leaks, quarantine: args.quarantine.unwrap_or(0) };
+    let policy = crate::options::Policy { allow: args.allow, strict: args.strict };
+    let mut output = output::Output::open(args.format, args.output, policy)?;
+    let (status, report) = match cuvet_run::run(&args.command[0], &args.command[1..], settings, &mut output) {
+        Ok(outcome) => outcome,
+        Err(Error::SetUp(error)) => return Err(anyhow::Error::new(error).context("cannot set up the layer")),
+        Err(Error::Start(error)) => {
+            let program = args.command[0].to_string_lossy();
+            let local = !program.contains('/') && std::path::Path::new(&*program).is_file();
+            let hint = if local { format!("; for the file here, write ./{program}") } else { String::new() };
+            output::say(format_args!("cannot start {}", Printable(&format!("`{program}`: {error}{hint}"))));
+            // As a shell would.
+            return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 });
+        }
+    };
+    output.finish(&report);
+    let failing = if args.strict { Severity::Warning } else { Severity::Error };
+    let failed = report.findings.iter().any(|finding| finding.severity >= failing);
+    Ok(args
+        .error_exitcode
+        .filter(|_| failed && status.success())
+        .unwrap_or_else(|| cuvet_run::end_like(status)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::size;
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        let sizes = ["4096", "64K", " 256 MiB", "1gb"].map(|text| size(text).unwrap());
+        assert_eq!(sizes, [4096, 64 << 10, 256 << 20, 1 << 30]);
+        assert!(["", "M", "1.5G", "-1", "3ib", "99999999999T"].iter().all(|text| size(text).is_err()));
+    }
 }

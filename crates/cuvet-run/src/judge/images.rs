@@ -1,0 +1,100 @@
+//! Images that do not load, and symbols that are not in them.
+
+use cuvet_image::names::Name;
+use cuvet_image::{Kernel, Length, image_length, scan};
+use cuvet_layer::report::Image;
+use cuvet_rules::usage::{self, Api, Contents, SymbolKind};
+use cuvet_rules::{Finding, binary, compat};
+use cuvet_sys::CUresult;
+
+use super::Judge;
+use crate::symbols::map;
+
+fn with_bytes<T>(image: &Image, work: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+    match image {
+        Image::Copied(bytes) => work(&bytes.0),
+        Image::InFile((path, offset)) => {
+            let file = map(path).ok()?;
+            let rest = file.get(*offset as usize..)?;
+            let length = match image_length(rest) {
+                Length::Known(length) => length as usize,
+                _ => rest.iter().position(|&byte| byte == 0)?,
+            };
+            work(rest.get(..length)?)
+        }
+    }
+}
+
+impl Judge<'_> {
+    /// `name` is the symbol sought, or for a load the file.
+    pub(super) fn image(&self, code: CUresult, name: Option<&str>, image: Option<&Image>) -> Option<Finding> {
+        let call = self.incident.call.name();
+        match code {
+            CUresult::NOT_FOUND if call.contains("Get") => {
+                let kernel = call.ends_with("Function") || call.ends_with("Kernel");
+                self.not_found(name?, if kernel { SymbolKind::Kernel } else { SymbolKind::Global }, image?)
+            }
+            CUresult::INVALID_IMAGE
+            | CUresult::NO_BINARY_FOR_GPU
+            | CUresult::INVALID_PTX
+            | CUresult::UNSUPPORTED_PTX_VERSION
+            | CUresult::INVALID_SOURCE => {
+                let mut finding = with_bytes(image?, |bytes| binary::load_failure(bytes, &self.target()?))?;
+                match name {
+                    Some(file) if call.contains("Load") => {
+                        finding.notes.insert(0, format!("the image is the file {file}"))
+                    }
+                    Some(symbol) => {
+                        finding.message =
+                            format!("`{}` cannot be used: {}", Name::of(symbol).signature(), finding.message)
+                    }
+                    None => {}
+                }
+                if let Some(Image::InFile((path, _))) = image {
+                    finding.notes.push(format!("the image is part of {}", path.display()));
+                }
+                Some(finding)
+            }
+            _ => None,
+        }
+    }
+
+    fn not_found(&self, asked: &str, kind: SymbolKind, image: &Image) -> Option<Finding> {
+        let target = self.target()?;
+        with_bytes(image, |bytes| {
+            let module = scan(bytes).modules.into_iter().next()?;
+            let chosen = compat::choose(&module, &target).image?;
+            let symbols: Vec<_> =
+                module.images.iter().map(|image| image.symbols().unwrap_or_default()).collect();
+            let names = |index: usize, kind| -> Vec<&str> {
+                match kind {
+                    SymbolKind::Kernel => {
+                        symbols[index].kernels.iter().map(|kernel| &*kernel.symbol).collect()
+                    }
+                    SymbolKind::Global => {
+                        symbols[index].globals.iter().map(|global| &*global.symbol).collect()
+                    }
+                }
+            };
+            let others = module.images.iter().enumerate().filter(|(index, _)| *index != chosen);
+            let contents = Contents {
+                kernels: names(chosen, SymbolKind::Kernel),
+                globals: names(chosen, SymbolKind::Global),
+                elsewhere: others
+                    .flat_map(|(index, image)| names(index, kind).into_iter().map(|name| (image.arch, name)))
+                    .collect(),
+                arch: Some(target.gpu.arch),
+            };
+            Some(usage::symbol_not_found(asked, kind, &contents, Api::Driver))
+        })
+    }
+
+    /// The kernel as its image declares it, with its launch bounds.
+    pub(super) fn declared(&self, symbol: &str, image: &Image) -> Option<Kernel> {
+        with_bytes(image, |bytes| {
+            let module = scan(bytes).modules.into_iter().next()?;
+            let chosen = &module.images[compat::choose(&module, &self.target()?).image?];
+            chosen.symbols().ok()?.kernels.into_iter().find(|kernel| kernel.symbol == symbol)
+        })
+    }
+}

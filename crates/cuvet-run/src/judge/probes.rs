@@ -1,0 +1,134 @@
+//! Tells a probe, which correct programs make and handle, from a mistake. The manual states these rules.
+
+use cuvet_layer::report::Detail;
+use cuvet_sys::{CUresult, Entry};
+
+use super::Judge;
+use crate::places::Origin;
+
+/// Whether the call only asks something or looks something up.
+pub(super) fn is_query(entry: Entry) -> bool {
+    ["Get", "Query", "Is", "Can", "Occupancy", "ElapsedTime", "Enumerate"]
+        .iter()
+        .any(|word| entry.name().contains(word))
+}
+
+/// Questions that the runtime asks for itself in the course of any of its functions.
+fn is_runtimes_own(entry: Entry) -> bool {
+    let starts = [
+        "cuCtxGet",
+        "cuGetProcAddress",
+        "cuGetExportTable",
+        "cuDevicePrimaryCtxGetState",
+        "cuModuleGetLoadingMode",
+    ];
+    starts.iter().any(|start| entry.name().starts_with(start))
+        || matches!(
+            entry.name(),
+            "cuDeviceGetAttribute"
+                | "cuPointerGetAttribute"
+                | "cuStreamGetCtx"
+                | "cuFuncGetParamInfo"
+                | "cuKernelGetParamInfo"
+        )
+}
+
+fn has_any(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.contains(word))
+}
+
+impl Judge<'_> {
+    pub(super) fn is_probe(&mut self, code: CUresult) -> bool {
+        let (entry, origin) = (self.incident.call, self.caller.origin);
+        let name = entry.name();
+        if code == CUresult::NOT_INITIALIZED
+            && self.memory.hello.as_ref().is_some_and(|hello| hello.forked.is_some())
+        {
+            // A forked worker runs its parent's destructors, and frameworks ask whether CUDA is still usable.
+            let works = has_any(&self.call, &["Alloc", "Malloc", "Memcpy", "Memset", "Launch", "Create"]);
+            return origin == Origin::Runtime || origin == Origin::Library && !works;
+        }
+        if self.runtime_will_retry(code) {
+            return true;
+        }
+        let no_image = matches!(
+            code,
+            CUresult::NO_BINARY_FOR_GPU | CUresult::INVALID_PTX | CUresult::UNSUPPORTED_PTX_VERSION
+        );
+        if no_image
+            && matches!(
+                name,
+                "cuLibraryGetKernel" | "cuKernelGetFunction" | "cuModuleGetFunction" | "cuFuncLoad"
+            )
+        {
+            // NCCL asks about every kernel that it has, those for other GPUs too, and launches none of these.
+            let library = self.incident.site.frames.first().map(|frame| frame.library.to_string_lossy());
+            return library.is_some_and(|path| has_any(&path, &["/libnccl", "/libnvshmem"]))
+                && !self.call.contains("Launch");
+        }
+        if name.starts_with("cuLaunch") || name == "cuGraphLaunch" {
+            return false;
+        }
+        // Whoever loads all its modules loads those for other GPUs too.
+        let other_gpu = name.contains("Load") && code == CUresult::NO_BINARY_FOR_GPU;
+        match (origin, &self.caller.through) {
+            (Origin::Runtime, _) => true,
+            // The user's own question is the one that the runtime's function is named after.
+            (Origin::User, Some(function)) if is_runtimes_own(entry) => {
+                function.strip_prefix("cuda") != name.strip_prefix("cu")
+            }
+            (Origin::User, Some(function)) => other_gpu && !has_any(function, &["Launch", "Load"]),
+            (Origin::User, None) => {
+                self.caller.stripped
+                    && is_runtimes_own(entry)
+                    && self.places.is_static_runtime(&self.incident.site)
+            }
+            (Origin::Library, _) => other_gpu || library_expects(entry, code),
+        }
+    }
+
+    /// The runtime starts the driver and the primary context only when a call fails for lack of them, and calls again.
+    fn runtime_will_retry(&mut self, code: CUresult) -> bool {
+        let own_context = self.incident.context.as_ref().and_then(|context| context.made.as_ref()?.call);
+        let lacking = match code {
+            CUresult::NOT_INITIALIZED => self.incident.call != Entry::cuInit,
+            CUresult::INVALID_CONTEXT => matches!(self.incident.detail, Detail::Threads(_)),
+            CUresult::CONTEXT_IS_DESTROYED => {
+                self.incident.context.as_ref().is_none_or(|context| context.ended.get().is_some())
+                    && own_context.is_none_or(|call| call == Entry::cuDevicePrimaryCtxRetain)
+            }
+            _ => false,
+        };
+        let stripped = self.caller.stripped;
+        lacking
+            && (self.caller.through.is_some()
+                || stripped
+                    && (self.caller.origin == Origin::Library
+                        || self.places.is_static_runtime(&self.incident.site)))
+    }
+}
+
+fn library_expects(entry: Entry, code: CUresult) -> bool {
+    let name = entry.name();
+    // Libraries try these to learn what the machine can do, and fall back.
+    let trial = [
+        "cuMemCreate",
+        "cuMemImport",
+        "cuMemExport",
+        "cuMemRetain",
+        "cuMulticast",
+        "cuGraphExecUpdate",
+        "cuPointerSet",
+    ];
+    match code {
+        CUresult::PEER_ACCESS_ALREADY_ENABLED
+        | CUresult::PRIMARY_CONTEXT_ACTIVE
+        | CUresult::HOST_MEMORY_ALREADY_REGISTERED
+        | CUresult::NOT_SUPPORTED
+        | CUresult::NOT_PERMITTED
+        | CUresult::NO_DEVICE => true,
+        // Even a query breaks a capture.
+        CUresult(900..=908) => is_query(entry) && name.contains("Capt"),
+        _ => is_query(entry) || code != CUresult::OUT_OF_MEMORY && has_any(name, &trial),
+    }
+}
