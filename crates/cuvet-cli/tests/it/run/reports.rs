@@ -1,0 +1,148 @@
+//! What is reported, where, and what is not.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use super::*;
+
+/// Calls a function of one of the two builds of library.cpp from Python.
+fn call(flags: &[&str], library: &str, function: &str) -> String {
+    let script = format!("import ctypes\ndef outer():\n    ctypes.CDLL('./{library}').{function}()\nouter()");
+    outcome(&[flags, &["python3", "-c", &script]].concat()).stderr
+}
+
+#[test]
+fn a_failed_query_is_a_probe_in_a_library_and_a_finding_in_the_users_code() {
+    assert_has(
+        &call(&[], "libmine.so", "probe"),
+        &["error[unknown-pointer]", "library.cpp:18", "<string>:3 in outer()"],
+    );
+    assert!(call(&[], "libcublas_like.so", "probe").starts_with("cuvet: no errors or warnings"));
+    assert_has(
+        &call(&["--trace"], "libcublas_like.so", "probe"),
+        &["note[call-failed]", "taken for a probe"],
+    );
+}
+
+#[test]
+fn a_failed_launch_is_never_a_probe_and_shows_the_probe_that_it_rests_on() {
+    assert_has(
+        &call(&[], "libcublas_like.so", "launch_nothing"),
+        &["error[launch-geometry]", "--> <string>:3 in outer()"],
+    );
+    assert_has(
+        &call(&[], "libcublas_like.so", "launch_after_failed_lookup"),
+        &["error[null-pointer]", "name: \"absent\""],
+    );
+}
+
+#[test]
+fn allow_silences_a_rule_everywhere_or_in_one_library() {
+    for (allow, hidden) in
+        [("unknown-pointer", true), ("unknown-pointer:libmine", true), ("unknown-pointer:libother", false)]
+    {
+        assert_eq!(
+            call(&["--allow", allow], "libmine.so", "probe").contains("no errors or warnings"),
+            hidden,
+            "{allow}"
+        );
+    }
+}
+
+#[test]
+fn error_exitcode_replaces_only_a_zero_and_only_for_an_error() {
+    let status = |words: &[&str]| outcome(&[&["--error-exitcode", "9"], words].concat()).status;
+    assert_eq!(outcome(&["./mistakes", "double_free"]).status, Some(0));
+    assert_eq!(status(&["./mistakes", "double_free"]), Some(9));
+    assert_eq!(status(&["sh", "-c", "./mistakes double_free; exit 3"]), Some(3));
+    assert_eq!(status(&["./mistakes", "launch_on_freed_memory"]), Some(0));
+    assert_eq!(status(&["--strict", "./mistakes", "launch_on_freed_memory"]), Some(9));
+}
+
+#[test]
+fn a_run_that_checked_nothing_says_so() {
+    assert_has(
+        &outcome(&["true"]).stderr,
+        &["warning[unchecked]", "never called the CUDA driver", "cuvet: nothing was checked"],
+    );
+}
+
+#[test]
+fn each_format_goes_to_its_file_and_ranks_keep_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let write = |format, name| {
+        run(&["--format", format, "--output", path(name).to_str().unwrap(), "./mistakes", "double_free"])
+    };
+    for rank in ["0", "1"] {
+        assert_eq!(Outcome::of(write("json", "report.json").env("OMPI_COMM_WORLD_RANK", rank)).stderr, "");
+        let report = read_json(&path(&format!("report.rank{rank}.json")));
+        let (finding, process) = (&report["findings"][0], &report["processes"][0]);
+        assert_eq!(
+            (&report["schema"], &report["complete"], process["rank"].to_string()),
+            (&1.into(), &true.into(), rank.into())
+        );
+        assert_eq!(
+            (&finding["rule"], &finding["locations"][0]["function"]),
+            (&"double-free".into(), &"double_free()".into())
+        );
+        assert_has(
+            &finding["notes"].to_string(),
+            &[&format!("in process {} (mistakes), rank {rank}", process["pid"])],
+        );
+    }
+    Outcome::of(&mut write("sarif", "report.sarif"));
+    assert_eq!(read_json(&path("report.sarif"))["runs"][0]["results"][0]["ruleId"], "double-free");
+    Outcome::of(&mut write("text", "report.txt"));
+    assert_has(
+        &fs::read_to_string(path("report.txt")).unwrap(),
+        &["\nerror[double-free]: ", "\ncuvet: 1 error"],
+    );
+    assert_eq!(outcome(&["--format", "json", "true"]).status, Some(2));
+    let unwritable = Outcome::of(&mut write("json", "missing/report.json"));
+    assert_eq!((unwritable.status, &*unwritable.stdout), (Some(2), ""));
+}
+
+#[test]
+fn a_finding_is_on_disk_while_the_program_runs_and_after_the_command_is_killed() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("report.json");
+    let mut command = run(&[
+        "--format=json",
+        "-o",
+        path.to_str().unwrap(),
+        "sh",
+        "-c",
+        "./mistakes double_free; exec sleep 600",
+    ]);
+    let mut child = command.env("TMPDIR", folder.path()).stdout(Stdio::null()).spawn().unwrap();
+    wait_until(|| fs::read_to_string(&path).is_ok_and(|report| report.contains("double-free")));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(read_json(&path)["complete"], false);
+}
+
+#[test]
+fn break_stops_the_process_inside_the_call() {
+    let mut child = run(&["--break", "./mistakes", "double_free"])
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.starts_with("error[double-free]")));
+    let pid = lines
+        .find_map(|line| Some(line.strip_prefix("cuvet: process ")?.split(' ').next()?.to_owned()))
+        .unwrap();
+    wait_until(|| fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("(stopped)"));
+    kill("CONT", &pid);
+    assert!(lines.any(|line| line.starts_with("cuvet: 1 error")) && child.wait().unwrap().success());
+}
+
+#[test]
+fn a_crash_in_a_child_of_a_shell_is_found() {
+    assert_has(
+        &outcome(&["sh", "-c", "./driver values_for_addresses; exit $?"]).stderr,
+        &["[driver-crash]", "`cuLaunchKernel` of `fill`"],
+    );
+}

@@ -1,0 +1,97 @@
+"""Runs the cases of expected.tsv, their correct twins and the correct programs behind `cuvet run`.
+
+check.py CUVET FOLDER gpu|test-driver [WORD], where FOLDER holds what compile.sh built and WORD selects cases.
+Every report is kept in FOLDER/reports.txt.
+"""
+
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CUVET, FOLDER, MACHINE = sys.argv[1:4]
+CORRECT = [
+    *["torch_compiled", "transformer", "torch_libraries", "jax_jit", "cupy_arrays", "torch_training"],
+    *["torch_small_ops", "torch_expandable", "torch_profiled", "torch_data_loader"],
+]
+CLEAN = "cuvet: no errors or warnings"
+
+
+@dataclass
+class Outcome:
+    name: str
+    faults: list[str]
+    report: str
+
+
+def run(words: list[str], flags: list[str] | None) -> subprocess.CompletedProcess[str]:
+    """Runs a case behind cuvet with these flags, or alone."""
+    program = [sys.executable, str(HERE / words[0])] if words[0].endswith(".py") else [f"./{words[0]}"]
+    prefix = [] if flags is None else [CUVET, "run", *flags, "--"]
+    command = [*prefix, *program, *words[1:]]
+    return subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, timeout=240, check=False)
+
+
+def mistake(row: list[str]) -> Outcome:
+    command, _, finding, phrases = row
+    flags = [word for word in command.split() if word.startswith("--")]
+    words = command.split()[len(flags) :]
+    bad = run(words, flags)
+    report, faults = bad.stderr, []
+    for phrase in [finding, *phrases.split("|")]:
+        if (phrase.removeprefix("!") in bad.stderr) == phrase.startswith("!"):
+            faults.append(f"wanted {phrase}")
+    placed = re.search(re.escape(finding) + r".*\n  --> \S+\.(cu|cpp|py):\d+", bad.stderr)
+    if not placed and "stripped" not in command and "driver-crash" not in finding:
+        faults.append("wanted the user's line")
+    # What a destroyed handle does is left to chance, and the flags change the program's course on purpose.
+    by_chance = re.search("destroyed|reset|unloaded|wrong_order|[.]py", command)
+    if not flags and not by_chance:
+        alone = run(words, None)
+        if (alone.returncode, alone.stdout) != (bad.returncode, bad.stdout):
+            faults.append(f"alone {alone.returncode} {alone.stdout!r}, here {bad.returncode} {bad.stdout!r}")
+    if len(words) > 1:
+        fixed = run([*words, "fixed"], flags)
+        if fixed.returncode or "=" in fixed.stdout or not fixed.stderr.startswith(CLEAN):
+            faults.append("the correct twin is not clean")
+            report += f"-- the twin: {fixed.stdout}{fixed.stderr}"
+    return Outcome(command, faults, bad.stdout + report)
+
+
+def correct(name: str) -> Outcome:
+    with ThreadPoolExecutor() as pool:
+        alone, behind = pool.map(lambda flags: run(["correct_programs.py", name], flags), [None, list[str]()])
+    results = [re.findall(r"result=(\S+)", outcome.stdout) for outcome in (alone, behind)]
+    faults = []
+    if behind.returncode or not results[0] or results[0] != results[1]:
+        faults.append(f"status {behind.returncode}, results {results}")
+    if CLEAN not in behind.stderr:
+        faults.append("not clean")
+    for kernels in re.findall(r"kernels=(\d+)", behind.stdout):
+        if f"; {int(kernels):,} kernel launches" not in behind.stderr:
+            faults.append(f"the profiler counted {kernels} launches")
+    return Outcome(name, faults, f"alone: {alone.stdout}{behind.stdout}{behind.stderr}")
+
+
+def main() -> int:
+    word = sys.argv[4] if len(sys.argv) > 4 else ""
+    needs = ["any", "gpu"] if MACHINE == "gpu" else ["any", "two"]
+    rows = [line.split("\t") for line in (HERE / "expected.tsv").read_text().splitlines()[1:]]
+    rows = [row for row in rows if row[1] in needs and re.search(word, row[0])]
+    names = [name for name in CORRECT if MACHINE == "gpu" and re.search(word, name)]
+    with ThreadPoolExecutor(8) as cases, ThreadPoolExecutor(5) as programs:
+        jobs = [cases.submit(mistake, row) for row in rows] + [programs.submit(correct, name) for name in names]
+        outcomes = [job.result() for job in jobs]
+    Path(FOLDER, "reports.txt").write_text("".join(f"=== {it.name}\n{it.report}" for it in outcomes))
+    failed = [outcome for outcome in outcomes if outcome.faults]
+    for outcome in failed:
+        print(f"FAILED {outcome.name}: {'; '.join(outcome.faults)}\n{outcome.report[-1500:]}")
+    print(f"run: {len(outcomes) - len(failed)} of {len(outcomes)} cases pass")
+    return int(bool(failed) or not outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
