@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use cuvet_hooks::Server;
 use cuvet_image::names::Name;
 use cuvet_layer::report::{Record, Settings};
 use cuvet_rules::history::{self, Gap};
-use cuvet_rules::{Finding, Location, Severity};
+use cuvet_rules::{Finding, Location, Severity, usage};
 
 use crate::folder::{Folder, real_driver};
 use crate::judge::{Judge, Memory};
@@ -63,6 +63,7 @@ pub fn run(
         shown: 0,
         hook_findings,
         hook_errors: Vec::new(),
+        held: Vec::new(),
     };
     let mut processes = BTreeMap::new();
     let pause = Duration::from_millis(if settings.stop { 1 } else { 20 });
@@ -104,6 +105,8 @@ struct Supervisor<'a> {
     hook_findings: mpsc::Receiver<(u32, Finding)>,
     /// The lines at which they found an error. The driver's complaint about the same line would only repeat it.
     hook_errors: Vec<(u32, Location)>,
+    /// Findings that wait a moment, since a hook explains the same failure in its library's terms just after the call.
+    held: Vec<(Instant, ProcessSummary, Finding)>,
 }
 
 impl Supervisor<'_> {
@@ -142,6 +145,12 @@ impl Supervisor<'_> {
             false
         });
         self.read_hooks(None);
+        let due = |held: &mut (Instant, _, _)| status.is_some() || held.0.elapsed() > Duration::from_secs(1);
+        for (_, process, finding) in Vec::from_iter(self.held.extract_if(.., due)) {
+            if !self.repeats_a_hook(process.pid, &finding) {
+                self.add(Some(&process), finding);
+            }
+        }
         self.show();
     }
 
@@ -190,6 +199,16 @@ impl Supervisor<'_> {
                         Judge::new(&mut self.places, &mut process.memory, &incident).findings(self.settings)
                     {
                         if self.repeats_a_hook(process.summary.pid, &finding) {
+                            continue;
+                        }
+                        let bound = finding
+                            .locations
+                            .iter()
+                            .any(|it| it.library.as_ref().is_some_and(|it| it.contains("driver.cpython")));
+                        let explained = [history::NO_CONTEXT.name, usage::SYMBOL_NOT_FOUND.name]
+                            .contains(&&*finding.rule);
+                        if bound && explained && !self.settings.stop {
+                            self.held.push((Instant::now(), process.summary.clone(), finding));
                             continue;
                         }
                         let (serious, known) =

@@ -425,8 +425,8 @@ macro_rules! entry_points {
             cuMemRangeGetAttributes(data: *mut *mut c_void, data_sizes: *mut usize, attributes: *mut u32, num_attributes: usize, dev_ptr: CUdeviceptr, count: usize) since 8000;
             cuStreamUpdateCaptureDependencies_v2(stream: CUstream, dependencies: *mut CUgraphNode, dependency_data: *const c_void, num_dependencies: usize, flags: u32) since 12030 per_thread cuStreamUpdateCaptureDependencies_v2_ptsz;
             cuStreamCopyAttributes(dst: CUstream, src: CUstream) since 11000 per_thread cuStreamCopyAttributes_ptsz;
-            cuStreamGetAttribute(stream: CUstream, attr: *mut c_void, value: *mut c_void) since 11000 per_thread cuStreamGetAttribute_ptsz;
-            cuStreamSetAttribute(stream: CUstream, attr: *mut c_void, value: *const c_void) since 11000 per_thread cuStreamSetAttribute_ptsz;
+            cuStreamGetAttribute(stream: CUstream, attr: u32, value: *mut c_void) since 11000 per_thread cuStreamGetAttribute_ptsz;
+            cuStreamSetAttribute(stream: CUstream, attr: u32, value: *const c_void) since 11000 per_thread cuStreamSetAttribute_ptsz;
             cuImportExternalMemory(ext_mem: *mut c_void, mem_handle_desc: *const c_void) since 10000;
             cuExternalMemoryGetMappedMipmappedArray(mipmap: *mut c_void, ext_mem: *mut c_void, mipmap_desc: *const c_void) since 10000;
             cuDestroyExternalMemory(ext_mem: *mut c_void) since 10000;
@@ -473,8 +473,8 @@ macro_rules! entry_points {
             cuGraphExecExternalSemaphoresWaitNodeSetParams(graph_exec: CUgraphExec, node: CUgraphNode, node_params: *const c_void) since 11020;
             cuGraphNodeGetEnabled(graph_exec: CUgraphExec, node: CUgraphNode, is_enabled: *mut u32) since 11060;
             cuGraphKernelNodeCopyAttributes(dst: CUgraphNode, src: CUgraphNode) since 11000;
-            cuGraphKernelNodeGetAttribute(node: CUgraphNode, attr: *mut c_void, value: *mut c_void) since 11000;
-            cuGraphKernelNodeSetAttribute(node: CUgraphNode, attr: *mut c_void, value: *const c_void) since 11000;
+            cuGraphKernelNodeGetAttribute(node: CUgraphNode, attr: u32, value: *mut c_void) since 11000;
+            cuGraphKernelNodeSetAttribute(node: CUgraphNode, attr: u32, value: *const c_void) since 11000;
             cuGraphDebugDotPrint(graph: CUgraph, path: *const c_char, flags: u32) since 11030;
             cuUserObjectCreate(object: *mut c_void, ptr: *mut c_void, destroy: *mut c_void, initial_refcount: u32, flags: u32) since 11030;
             cuUserObjectRetain(object: *mut c_void, count: u32) since 11030;

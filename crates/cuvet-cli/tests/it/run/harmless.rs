@@ -73,7 +73,7 @@ fn temporary_files_are_private_and_removed_even_after_a_kill() {
     // The pipe closes, so the program has died with the command.
     assert!(lines.next().is_none());
     another();
-    assert_eq!(left(), [Path::new(""); 0]);
+    assert_eq!(left(), Vec::<PathBuf>::new());
 }
 
 #[test]
