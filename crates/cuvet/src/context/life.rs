@@ -1,8 +1,5 @@
 //! Telling a context from its successor. A reset primary context comes back under the same handle.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
 use cuvet_sys::*;
 
 /// What identifies one life of a context.
@@ -53,8 +50,7 @@ impl Life {
     /// [`is_current`](Self::is_current) for launches; `None` on a driver without context numbers.
     pub(super) fn probe(self, calls: &Table, handle: CUcontext) -> Option<Probe> {
         let Self::Id(id) = self else { return None };
-        let (get_current, get_id) = (calls.cuCtxGetCurrent?, calls.cuCtxGetId?);
-        Some(Probe { get_current, handle, seen_alive: 0.into(), get_id, id })
+        Some(Probe { get_current: calls.cuCtxGetCurrent?, get_id: calls.cuCtxGetId?, handle, id })
     }
 
     /// Frees the witness. Its context must be current and alive.
@@ -66,54 +62,26 @@ impl Life {
     }
 }
 
-/// For how many ticks of the processor's clock, about 0.1 ms, a context seen alive is taken to be so.
-///
-/// Asking costs 2% of a launch. Destroying a context takes the driver many milliseconds, so none can have gone in
-/// between; and one that another thread is destroying right now is a race with or without the question.
-const STILL_ALIVE: u64 = 1 << 18;
-
 /// All that it takes to tell that a context is alive and current, side by side in memory.
+#[derive(Clone, Copy)]
 pub(crate) struct Probe {
     get_current: unsafe extern "system" fn(*mut CUcontext) -> CUresult,
-    handle: CUcontext,
-    seen_alive: AtomicU64,
     get_id: unsafe extern "system" fn(CUcontext, *mut u64) -> CUresult,
+    handle: CUcontext,
     id: u64,
 }
 
 impl Probe {
     #[inline(always)]
     pub(crate) fn is_current(&self) -> bool {
-        let mut current = CUcontext::NULL;
-        // SAFETY: the pointer is to a local. A call that fails leaves it null.
-        let _ = unsafe { (self.get_current)(&mut current) };
-        if current != self.handle {
-            return false;
+        let (mut current, mut id) = (CUcontext::NULL, !self.id);
+        // SAFETY: the pointers are to locals, and the handle is one that the driver gave. A call that fails
+        // leaves its local as it is, and so unequal.
+        unsafe {
+            let _ = (self.get_current)(&mut current);
+            current == self.handle && (self.get_id)(current, &mut id).is_success() && id == self.id
         }
-        let now = ticks();
-        let recently = now.is_some_and(|now| now.wrapping_sub(self.seen_alive.load(Relaxed)) < STILL_ALIVE);
-        recently || self.is_alive(now)
     }
-
-    fn is_alive(&self, now: Option<u64>) -> bool {
-        let mut id = 0;
-        // SAFETY: the pointer is to a local, and the handle is one that the driver gave.
-        let alive = unsafe { (self.get_id)(self.handle, &mut id) }.is_success() && id == self.id;
-        if alive && let Some(now) = now {
-            self.seen_alive.store(now, Relaxed);
-        }
-        alive
-    }
-}
-
-/// The processor's clock, where reading it is cheaper than asking the driver.
-#[inline(always)]
-fn ticks() -> Option<u64> {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction.
-    return Some(unsafe { std::arch::x86_64::_rdtsc() });
-    #[cfg(not(target_arch = "x86_64"))]
-    None
 }
 
 pub(super) fn current(calls: &Table) -> Result<CUcontext, CallError> {

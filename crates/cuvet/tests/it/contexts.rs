@@ -25,7 +25,7 @@ fn survive_a_reset(rig: &Rig, reset: impl FnOnce()) -> cuvet::Result<()> {
     let pinned = Pinned::from_slice(&rig.context, &[7u8; 4096])?;
     let ptx = ".version 7.8\n.target sm_75\n.address_size 64\n.visible .entry k(.param .u64 p) { ret; }";
     let kernel = Module::from_bytes(&rig.context, ptx)?.kernel("k")?;
-    // The launch right after a run of launches is the one that checks least.
+    // A repeated launch in the current context is the one that checks least.
     rig.context.with_current(|| {
         let launch = || unsafe { kernel.launch(Launch::new(1, 1).stream(&stream), (&buffer,)) };
         (0..4).for_each(|_| launch().unwrap());
