@@ -18,6 +18,7 @@ def enabled(setting):
 
 
 def check(setting, expected, findings, text):
+    findings = [[severity, rule, os.path.abspath(file), line] for severity, rule, file, line in findings]
     assert findings == [[expected["severity"], expected["rule"], str(setting.cases), expected["line"]]], text
     assert [phrase for phrase in expected["phrases"] if phrase not in text] == [], text
 

@@ -32,7 +32,8 @@ impl Server {
     /// Writes the hooks into a new folder in `parent`, and gives `report` each finding with its process's id.
     /// A finding is reported before the call that it concerns goes on.
     pub fn start(parent: &Path, report: impl Fn(u32, Finding) + Send + Sync + 'static) -> io::Result<Self> {
-        let folder = std::path::absolute(parent)?.join("python");
+        // Under this name the hooks' frames count as a library's, and are never given as the user's line.
+        let folder = std::path::absolute(parent)?.join("site-packages");
         let package = folder.join("_cuvet_hooks");
         DirBuilder::new().mode(0o700).create(&folder)?;
         fs::create_dir(&package)?;

@@ -3,6 +3,7 @@
 It compiles with nvcc and launches nothing. The GPU suite runs the same cases on real CuPy.
 """
 
+import ctypes
 import functools
 import hashlib
 import os
@@ -47,6 +48,7 @@ class Module:
 
 @functools.cache
 def _load(code):
+    ctypes.CDLL("libcuda.so.1").cuInit(0)
     source = Path(os.environ["CUPY_CACHE_DIR"], hashlib.sha1(code.encode()).hexdigest() + ".cubin.cu")
     cubin = source.with_suffix("")
     if not cubin.exists():
