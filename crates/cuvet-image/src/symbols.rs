@@ -96,7 +96,7 @@ impl Space {
 
 /// Whether a variable is the compiler's own, such as a string literal.
 pub(crate) fn is_generated(symbol: &str) -> bool {
-    ["$", ".", "_$", "__nv_reservedSMEM", "__UDT", "__UFT", "__unnamed_", "__cudart_"]
+    ["$", ".", "_$", "__nv_reservedSMEM", "__UDT", "__UFT", "__unnamed_", "__cudart_", "___NV_TILE_"]
         .iter()
         .any(|prefix| symbol.starts_with(prefix))
         || symbol.contains("$str")

@@ -4,6 +4,8 @@ mod folder;
 mod unpacking;
 mod wheel;
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -114,6 +116,9 @@ impl<T: Send> Walker<'_, T> {
                          and holds no device code";
             return Walked::failure(input.path, cause);
         }
+        if !input.named && scan.modules.is_empty() && is_bystander(input, scan.format) {
+            return Walked::join(Vec::new());
+        }
         let mut errors = scan.errors.clone();
         let result = (self.visit)(input, &scan, &mut errors);
         errors.sort_by_key(|error| error.offset);
@@ -130,13 +135,52 @@ impl<T: Send> Walker<'_, T> {
     }
 }
 
-/// Whether one of the findings is about this very path.
-pub(crate) fn is_reported(path: &str, findings: &[Finding]) -> bool {
-    findings.iter().flat_map(|finding| &finding.locations).any(|place| place.file.as_deref() == Some(path))
+/// The user's paths, with their positions, that are neither among `answered` nor the place of a finding.
+pub(crate) fn unanswered<'a>(
+    paths: &'a [PathBuf],
+    answered: impl Iterator<Item = usize>,
+    findings: &[Finding],
+) -> Vec<(usize, Cow<'a, str>)> {
+    let answered: HashSet<usize> = answered.collect();
+    let places = findings.iter().flat_map(|finding| &finding.locations);
+    let reported: HashSet<&str> = places.filter_map(|place| place.file.as_deref()).collect();
+    let paths = paths.iter().map(|path| path.to_string_lossy()).enumerate();
+    paths.filter(|(root, path)| !answered.contains(root) && !reported.contains(&**path)).collect()
+}
+
+/// The folder or wheel that several paths share, with its separator; empty for a single path.
+pub(crate) fn shared_start<'a>(mut paths: impl Iterator<Item = &'a str>) -> &'a str {
+    let first = paths.next().unwrap_or_default();
+    let alike =
+        paths.map(|path| first.bytes().zip(path.bytes()).take_while(|(one, other)| one == other).count());
+    let shared = &first.as_bytes()[..alike.min().unwrap_or(0)];
+    &first[..shared.iter().rposition(|byte| b"/\\!".contains(byte)).map_or(0, |last| last + 1)]
+}
+
+/// The title of a column of paths from which [`shared_start`] is left out.
+pub(crate) fn column_title(shared: &str) -> String {
+    if shared.is_empty() {
+        "file".to_owned()
+    } else {
+        format!("file in {}", Printable(shared.trim_end_matches('!')))
+    }
+}
+
+/// Whether a file that the user did not name, and in which no module was found, is no concern whatever its faults.
+fn is_bystander(input: &Input<'_>, format: Format) -> bool {
+    match format {
+        // Plain data, such as a tensor in a checkpoint, can start like these by chance.
+        Format::Coff | Format::Ptx => !is_named_like_a_binary(input.path),
+        // The objects that a thin archive names are files of their own.
+        Format::Archive => input.bytes.starts_with(b"!<thin>"),
+        _ => false,
+    }
 }
 
 /// An empty file has no content to go by, and most in a folder, such as `__init__.py`, are meant to be empty.
 fn is_named_like_a_binary(path: &str) -> bool {
+    let unversioned = path.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let path = if unversioned.ends_with(".so") { unversioned } else { path };
     let extension = path.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
     ["so", "dll", "pyd", "exe", "a", "lib", "o", "obj", "whl", "cubin", "fatbin", "ptx"]
         .contains(&extension.as_str())
@@ -156,13 +200,14 @@ pub(crate) fn parts(input: &Input<'_>, scan: &Scan<'_>) -> Vec<(String, Range<us
     members.filter(|(_, modules)| !modules.is_empty()).collect()
 }
 
-/// A file's bytes: read if it is small, mapped if not.
-enum Content {
+/// A file's bytes: read if it is small, mapped if not, and borrowed if a zip file stores them as they are.
+enum Content<'a> {
+    Borrowed(&'a [u8]),
     Read(Vec<u8>),
     Mapped(Mmap),
 }
 
-impl Content {
+impl Content<'_> {
     fn read(path: &Path) -> io::Result<Self> {
         // Opening a FIFO would wait for a writer, so look first.
         let metadata = fs::metadata(path)?;
@@ -185,11 +230,12 @@ impl Content {
     }
 }
 
-impl Deref for Content {
+impl Deref for Content<'_> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
         match self {
+            Self::Borrowed(bytes) => bytes,
             Self::Read(bytes) => bytes,
             Self::Mapped(map) => map,
         }

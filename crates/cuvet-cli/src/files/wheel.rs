@@ -11,7 +11,7 @@ use super::{Content, Input, Walked, Walker};
 
 /// How many zip files may lie inside one another.
 const MAX_DEPTH: usize = 4;
-/// The most that one member may unpack to. The largest libraries seen have under 1 GiB.
+/// The most that one compressed member may unpack to. The largest libraries seen have under 1 GiB.
 const MAX_MEMBER_SIZE: u64 = 4 << 30;
 /// A larger member is unpacked into a temporary file, so that many cores do not fill the memory.
 const MAX_IN_MEMORY: u64 = 64 << 20;
@@ -25,9 +25,6 @@ impl Allowance {
     }
 
     fn take(&self, size: u64) -> Result<()> {
-        if size > MAX_MEMBER_SIZE {
-            bail!("it claims to unpack to {size} bytes, and the limit is 4 GiB");
-        }
         if self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(size)).is_err() {
             bail!(
                 "with its {size} bytes, the archive passes the limit of 256 MiB and 100 times its own size"
@@ -82,8 +79,16 @@ fn open<'a>(zip: &Input<'a>) -> Result<(ZipSliceArchive<&'a [u8]>, Vec<Member>)>
     Ok((archive, members))
 }
 
-fn unpack(archive: &ZipSliceArchive<&[u8]>, member: &Member, allowance: &Allowance) -> Result<Content> {
+fn unpack<'a>(
+    archive: &'a ZipSliceArchive<&[u8]>,
+    member: &Member,
+    allowance: &Allowance,
+) -> Result<Content<'a>> {
     let size = member.place.uncompressed_size_hint();
+    let stored = member.method == CompressionMethod::STORE;
+    if !stored && size > MAX_MEMBER_SIZE {
+        bail!("it claims to unpack to {size} bytes, and the limit is 4 GiB");
+    }
     allowance.take(size)?;
     let entry = archive.get_entry(member.place).context("its zip header is damaged")?;
     let stream: Box<dyn Read> = match member.method {
@@ -93,6 +98,11 @@ fn unpack(archive: &ZipSliceArchive<&[u8]>, member: &Member, allowance: &Allowan
     };
     let mut stream = entry.verifying_reader(stream).take(size + 1);
     let failed = || format!("unpacking from offset {:#x} failed", entry.compressed_data_range().0);
+    if stored {
+        // Checkpoints are zip files with gigabytes in stored members, so these are verified where they lie.
+        io::copy(&mut stream, &mut io::sink()).with_context(failed)?;
+        return Ok(Content::Borrowed(entry.data()));
+    }
     if size <= MAX_IN_MEMORY {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).with_context(failed)?;

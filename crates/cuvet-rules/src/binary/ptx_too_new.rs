@@ -1,7 +1,9 @@
+use cuvet_image::Kind;
+
 use super::build_settings;
 use super::report::{Failed, driver_name};
 use crate::Finding;
-use crate::compat::{Release, Target};
+use crate::compat::{Release, Target, choose};
 
 crate::rule! {
     /// The only code for this GPU is PTX that is newer than the driver.
@@ -33,10 +35,29 @@ pub(super) fn ptx_too_new(failed: &[Failed<'_>], target: &Target) -> Finding {
         || "does not compile it".to_owned(),
         |release| format!("compiles PTX up to {}", release.ptx),
     );
+    // Telling someone to build the cubin that they have built would not help.
+    let newest_driver = Target { driver: None, ..target.clone() };
+    let hides_cubin = |failed: &Failed<'_>| {
+        choose(failed.module, &newest_driver)
+            .image
+            .is_some_and(|image| failed.module.images[image].kind == Kind::Cubin)
+    };
+    let hidden = failed.iter().all(hides_cubin);
+    let (cause, fix) = if hidden {
+        (
+            Some(
+                "there is a cubin for this GPU, but in a `--concat` group, which this driver does not see into",
+            ),
+            "rebuild without `--concat`".to_owned(),
+        )
+    } else {
+        (None, format!("build a cubin for this GPU, with {}", build_settings(target.gpu.arch)))
+    };
     PTX_TOO_NEW
         .finding(format!("the code for {} is PTX {newest}, and {} {limit}", target.gpu, driver_name(target)))
         .note("loading it gives error 222, \"the provided PTX was compiled with an unsupported toolchain\"")
-        .help(format!("build a cubin for this GPU, with {}", build_settings(target.gpu.arch)))
+        .notes(cause.map(str::to_owned))
+        .help(fix)
         .help(format!(
             "or install {}{}",
             Release::driver_phrase(Release::for_ptx(newest)),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuvet_image::names::Name;
-use cuvet_image::{Format, Image, Module, Place};
+use cuvet_image::{Format, Image, Kind, Module, Place};
 
 use super::compiled_at_start_up::compiled_at_start_up;
 use super::cubin_too_new::cubin_too_new;
@@ -64,6 +64,9 @@ pub fn findings(binary: &Binary<'_>, target: &Target, judgement: &Judgement, det
     }
     for (failure, failed) in by_cause {
         let mut finding = failure_finding(failure, &failed, target, cuda_major);
+        if failure == Failure::NoImage && lost_ptx_in_link(binary, &failed) {
+            finding = finding.note("the objects had PTX, but the device link of `-rdc` keeps only cubins");
+        }
         if failed.len() < judgement.judged.len() {
             let share =
                 format!("{} of {}", number(failed.len() as u64), counted(judgement.judged.len(), "module"));
@@ -87,6 +90,13 @@ pub fn findings(binary: &Binary<'_>, target: &Target, judgement: &Judgement, det
         findings.extend(other_gpu_modules(&narrower, target, detail));
     }
     findings
+}
+
+/// `-arch=sm_80` normally serves later GPUs too, so its failure after a device link comes as a surprise.
+fn lost_ptx_in_link(binary: &Binary<'_>, failed: &[Failed<'_>]) -> bool {
+    let has_ptx = |module: &Module<'_>| module.images.iter().any(|image| image.kind == Kind::Ptx);
+    binary.modules.iter().any(|module| module.relocatable && has_ptx(module))
+        && !failed.iter().any(|failed| has_ptx(failed.module))
 }
 
 /// Why the driver refuses `bytes` as a module, if cuvet can tell.

@@ -107,7 +107,7 @@ fn among(module: &Module<'_>, gpu: Arch, driver: Option<&Driver>, groups: bool) 
             _ if has(Kind::Unknown) => {
                 Outcome::Unknown("a module holds a kind of image that cuvet does not know")
             }
-            _ if has(Kind::TileIr) && driver.is_none_or(|driver| driver.cuda >= TILE) => {
+            _ if has(Kind::TileIr) && may_compile_tiles(gpu, driver) => {
                 Outcome::Unknown("a module can only load through the driver's Tile compiler")
             }
             Some(image) if !module.fatbin && image.kind == Kind::Ptx => {
@@ -132,6 +132,12 @@ fn among(module: &Module<'_>, gpu: Arch, driver: Option<&Driver>, groups: bool) 
         };
     }
     Fate { image: Some(index), outcome }
+}
+
+/// GPUs that CUDA had dropped before it had a Tile compiler never get one.
+fn may_compile_tiles(gpu: Arch, driver: Option<&Driver>) -> bool {
+    driver.is_none_or(|driver| driver.cuda >= TILE)
+        && Architecture::of(gpu).is_none_or(|known| known.dropped_before(TILE.major).is_none())
 }
 
 fn suits(image: &Image<'_>, gpu: Arch) -> bool {

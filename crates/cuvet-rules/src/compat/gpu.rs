@@ -38,7 +38,7 @@ impl FromStr for Gpu {
         if let Ok(arch) = text.parse() {
             return Ok(Self::of(arch));
         }
-        let name = text.trim();
+        let name = product(text);
         match capabilities(name)[..] {
             [number] => Ok(Self { name: Some(name.to_owned()), arch: Arch::new(number) }),
             [] => Err("cuvet does not know this GPU; give its compute capability, such as 9.0, which \
@@ -50,6 +50,15 @@ impl FromStr for Gpu {
             )),
         }
     }
+}
+
+/// The name alone, from a line of `nvidia-smi -L` or from an offer such as `8x A100`.
+fn product(text: &str) -> &str {
+    let text = text.split("(UUID").next().unwrap_or(text);
+    let text = text.rsplit(':').next().unwrap_or(text).trim();
+    let counted =
+        text.split_once(['x', 'X', '×']).filter(|(count, _)| matches!(count.trim().parse(), Ok(1..=16u8)));
+    counted.map_or(text, |(_, name)| name.trim())
 }
 
 /// Words that settle the capability whatever the number.
@@ -67,6 +76,7 @@ const FAMILIES: &[(&str, &[u16])] = &[
     ("TITANRTX", &[75]),
     ("TITANV", &[70]),
     ("TITANXP", &[61]),
+    ("GTXTITANX", &[52]),
     ("TITANX", &[52, 61]),
     ("RTXPRO", &[120]),
 ];
@@ -118,6 +128,11 @@ fn numbered(series: &str, number: u32, quadro: bool, mobile: bool) -> Option<Vec
                 52
             }
         }
+        (_, 830 | 840 | 850 | 930 | 940) if geforce && mobile => 50,
+        ("MX", 110 | 130) => 50,
+        ("MX", 150..=350) => 61,
+        ("MX", 450 | 550) => 75,
+        ("MX", 570) => 86,
         (_, 745 | 750) if geforce && !mobile => 50,
         (_, 780) if geforce && !mobile => 35,
         (_, 660..=690 | 760 | 770) if geforce && !mobile => 30,
@@ -136,7 +151,8 @@ fn numbered(series: &str, number: u32, quadro: bool, mobile: bool) -> Option<Vec
         ("P" | "GP", 100) => 60,
         ("P", 4 | 6 | 40 | 400..=6000) => 61,
         ("M", 4 | 6 | 40 | 60) => 52,
-        ("M", 10) => 50,
+        ("M", 2000 | 4000 | 5000 | 6000) if !mobile => 52,
+        ("M", 10) | ("K", 620 | 1200 | 2200) => 50,
         ("K", 80) => 37,
         ("K", 20 | 40) => 35,
         ("K", 10) => 30,
@@ -156,16 +172,20 @@ mod tests {
             (110, "Jetson AGX Thor|T5000|11.0"),
             (103, "B300|NVIDIA GB300"),
             (100, "b200|NVIDIA GB200 NVL72|HGX B200"),
-            (90, "H100|h-100|NVIDIA H100 80GB HBM3|H200 NVL|NVIDIA GH200 480GB|H20|hopper|sm_90a|9.0"),
+            (90, "H100|h-100|NVIDIA H100 80GB HBM3|H200 NVL|NVIDIA GH200 480GB|H20|2xH100|hopper|sm_90a|9.0"),
             (89, "rtx4090|RTX-4060-Ti|L40S|NVIDIA RTX 6000 Ada Generation|nvidia-l4"),
             (87, "Jetson Orin Nano|AGX Orin"),
             (86, "RTX A6000|a6000|A10G|GeForce RTX 3080 Laptop GPU|RTX 2050"),
-            (80, "NVIDIA A100-SXM4-80GB|A800|A30"),
-            (75, "Tesla T4|Quadro RTX 6000|RTX 2080 Ti|GTX 1660 SUPER|TITAN RTX|T1000"),
+            (80, "NVIDIA A100-SXM4-80GB|A800|A30|8x A100|GPU 0: NVIDIA A100 (UUID: GPU-0ada41c2)"),
+            (75, "Tesla T4|Quadro RTX 6000|RTX 2080 Ti|GTX 1660 SUPER|TITAN RTX|T1000|MX450"),
             (70, "Tesla V100-PCIE-16GB|TITAN V|Quadro GV100"),
-            (61, "GTX 1080|gtx1080ti|GeForce GTX 1060 6GB|Quadro P4000|TITAN Xp|P40"),
+            (
+                61,
+                "GTX 1080|gtx1080ti|GeForce GTX 1060 6GB|Quadro P4000|TITAN Xp|P40|GeForce MX150|TITAN X (Pascal)",
+            ),
             (53, "Jetson Nano"),
-            (50, "GTX 750 Ti|GTX 960M"),
+            (52, "970|GeForce GTX TITAN X|Quadro M4000"),
+            (50, "GTX 750 Ti|GTX 960M|GeForce 940MX|Quadro K2200"),
             (37, "Tesla K80"),
         ] {
             for name in names.split('|') {

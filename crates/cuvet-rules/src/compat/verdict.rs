@@ -71,8 +71,6 @@ pub struct Judgement {
     pub narrower: Vec<usize>,
     /// The runtime is of a newer major version than the driver, so no module is even tried.
     pub runtime_too_new: bool,
-    /// The driver does not run this GPU at all.
-    pub gpu_unsupported: bool,
     /// Why the verdict is unknown.
     pub doubt: Option<&'static str>,
     /// The least CUDA version of a driver on which whatever can load does.
@@ -125,7 +123,7 @@ impl Binary<'_> {
                         .fold(code, Version::max)
                 },
             );
-        Judgement { verdict, fates, judged, narrower, runtime_too_new, gpu_unsupported, doubt, least_cuda }
+        Judgement { verdict, fates, judged, narrower, runtime_too_new, doubt, least_cuda }
     }
 
     /// The modules that span the most generations are those that the file needs on every GPU.

@@ -10,6 +10,7 @@ use cuvet_rules::{Finding, Location};
 
 use super::Question;
 use super::file::File;
+use crate::files::shared_start;
 
 /// How all the files together fare on one target.
 pub(super) struct Decision {
@@ -51,7 +52,8 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
         let best = builds.remove(0);
         builds.iter().for_each(|index| set_aside[*index] = true);
         builds.retain(|index| answer(*index).verdict > answer(best).verdict);
-        note(alternative_builds(builds.len(), &files[best].path, target), &builds);
+        let shared = shared_start(builds.iter().chain([&best]).map(|index| files[*index].path.as_str()));
+        note(alternative_builds(builds.len(), &files[best].path[shared.len()..], target), &builds);
     }
     let loose: Vec<usize> = counting()
         .filter(|index| files[*index].loose_image && answer(*index).verdict == Verdict::Fails)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use cuvet_image::{Arch, Error, Kind, Module, Place, Runtime, Scan, Version};
 use cuvet_rules::binary::{findings, runtime_too_new};
@@ -56,14 +57,18 @@ pub(super) fn judge(
     errors: &mut Vec<Error>,
     question: &Question,
 ) -> Option<File> {
-    let (runtime, has_kernels) =
+    let (runtime, mut has_kernels): (_, Vec<bool>) =
         rayon::join(|| Runtime::of(input.bytes), || scan.modules.par_iter().map(may_have_kernels).collect());
     if scan.modules.is_empty() && runtime.is_none() && !input.named {
         return None;
     }
     let bare = scan.modules.iter().any(|module| module.place == Place::File);
     if bare {
-        errors.extend(faults(&scan.modules));
+        let found = has_any_kernel(&scan.modules, errors);
+        // Build folders keep such images: CMake's probe of the compiler, and the stubs of link steps.
+        if !input.named && !found {
+            has_kernels.fill(false);
+        }
     }
     let binary = Binary { modules: &scan.modules, has_kernels, runtime };
     let parts = parts(input, scan);
@@ -88,12 +93,10 @@ pub(super) fn judge(
         }
         answer
     });
-    let packaged = input.depth > 0
-        || ["site-packages", "dist-packages"].iter().any(|folder| input.path.contains(folder));
     Some(File {
         path: input.path.to_owned(),
         root: input.root,
-        loose_image: bare && packaged && !input.named,
+        loose_image: bare && !input.named && is_packaged(input),
         loadable: scan.modules.iter().zip(&binary.has_kernels).any(|(module, has_kernels)| {
             *has_kernels && !module.relocatable && module.images.iter().any(|image| image.kind != Kind::LtoIr)
         }),
@@ -103,12 +106,21 @@ pub(super) fn judge(
     })
 }
 
-/// Reads a bare image through. In a host file only headers are read, which is what makes a check quick.
-fn faults(modules: &[Module<'_>]) -> Vec<Error> {
-    let images: Vec<_> =
-        modules.iter().flat_map(|module| &module.images).filter(|image| image.has_symbols()).collect();
-    let outcomes = unpack_each(&images, |index, bytes| images[index].symbols_in(bytes).map(drop));
-    outcomes.into_iter().filter_map(Result::err).collect()
+/// Reads a bare image through, and adds its faults. In a host file only headers are read, which is what makes a check quick.
+fn has_any_kernel(modules: &[Module<'_>], errors: &mut Vec<Error>) -> bool {
+    let (images, opaque): (Vec<_>, Vec<_>) =
+        modules.iter().flat_map(|module| &module.images).partition(|image| image.has_symbols());
+    let empty = unpack_each(&images, |index, bytes| Ok(images[index].symbols_in(bytes)?.kernels.is_empty()));
+    let found = !opaque.is_empty() || empty.iter().any(|empty| *empty != Ok(true));
+    errors.extend(empty.into_iter().filter_map(Result::err));
+    found
+}
+
+/// Whether the file is part of a wheel or of an installed Python package.
+fn is_packaged(input: &Input<'_>) -> bool {
+    let installed =
+        |path: PathBuf| path.iter().any(|folder| folder == "site-packages" || folder == "dist-packages");
+    input.depth > 0 || std::path::absolute(input.disk).is_ok_and(installed)
 }
 
 /// The kernels of each image of a module.

@@ -7,6 +7,7 @@ pub(super) mod links;
 mod machine;
 mod text;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use cuvet_image::Version;
@@ -119,19 +120,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     let decisions: Vec<_> =
         (0..question.targets.len()).map(|target| decide::decide(&files, &question, target)).collect();
     let mut findings = walked.unreadable;
-    for (root, path) in args.paths.iter().enumerate() {
-        let path = path.to_string_lossy();
-        let mut own = files.iter().filter(|file| file.root == root);
-        if !files::is_reported(&path, &findings) && !own.clone().any(|file| file.loadable) {
-            findings.push(no_device_code(&path, own.any(|file| file.modules > 0)));
-        }
+    let with_modules: HashSet<usize> =
+        files.iter().filter(|file| file.modules > 0).map(|file| file.root).collect();
+    let with_code = files.iter().filter(|file| file.loadable).map(|file| file.root);
+    for (root, path) in files::unanswered(&args.paths, with_code, &findings) {
+        findings.push(no_device_code(&path, with_modules.contains(&root)));
     }
     findings.extend(decisions.iter().flat_map(|decision| decision.findings.iter().cloned()));
     findings.extend(hardware.findings);
     let gpus = if question.survey { &[][..] } else { &question.targets };
     findings.extend(links::judge(&links, gpus, question.targets[0].driver.as_ref()));
-    let mut findings = decide::merged(findings);
+    // Before merging, or allowing one library would hide the same fault in the others.
     args.policy.apply(&mut findings);
+    let findings = decide::merged(findings);
 
     match args.format {
         Format::Text => render::print_text(|out| text::write(out, &files, &question, &decisions, &findings))?,

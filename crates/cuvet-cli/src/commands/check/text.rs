@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use cuvet_image::Version;
+use cuvet_image::{Arch, Version};
 use cuvet_rules::Finding;
 use cuvet_rules::compat::{Architecture, Release, Verdict};
 use cuvet_rules::phrase::{Printable, counted, grouped, listed};
@@ -11,6 +11,7 @@ use cuvet_rules::phrase::{Printable, counted, grouped, listed};
 use super::Question;
 use super::decide::Decision;
 use super::file::{Answer, File};
+use crate::files::{column_title, shared_start};
 use crate::render::{self, BOLD, DIM, GREEN, RED, YELLOW, paint, table};
 
 /// More files than this are summed up in one line.
@@ -49,6 +50,16 @@ fn least_driver(cuda: Option<Version>) -> String {
         Some(Some(release)) => format!("{} (CUDA {})", release.branch, release.cuda),
         Some(None) => format!("above {}", Release::newest().branch),
         None => "-".to_owned(),
+    }
+}
+
+/// `driver 525 or newer`, or `a driver from 525 to 580` for a GPU that later drivers drop.
+fn drivers(least: Version, gpu: Arch) -> String {
+    let first = Release::at_least(least);
+    match first.zip(Architecture::of(gpu).and_then(|known| known.last_driver)) {
+        Some((first, last)) if first.branch < last => format!("a driver from {} to {last}", first.branch),
+        Some((first, last)) if first.branch == last => format!("driver {last}"),
+        _ => Release::driver_phrase(first),
     }
 }
 
@@ -138,9 +149,8 @@ fn targets(
     if let ([target], [decision]) = (&question.targets[..], decisions) {
         let least =
             decision.least_cuda.filter(|_| target.driver.is_none() && decision.verdict != Verdict::Fails);
-        let least = least
-            .map(|cuda| format!(", with {}", Release::driver_phrase(Release::at_least(cuda))))
-            .unwrap_or_default();
+        let least =
+            least.map(|cuda| format!(", with {}", drivers(cuda, target.gpu.arch))).unwrap_or_default();
         writeln!(out, "{}: {}{least}", paint(BOLD, Printable(&target.to_string())), word(decision.verdict))?;
     } else {
         if let Some(driver) = &question.targets[0].driver {
@@ -166,19 +176,21 @@ fn targets(
     };
     shown.sort_by_key(|file| Reverse((0..decisions.len()).map(|target| verdict(*file, target)).max()));
     let cell = |file: usize, target: usize| verdict(file, target).map_or_else(|| paint(DIM, "aside"), word);
+    let shared = shared_start(shown.iter().map(|file| files[*file].path.as_str()));
+    let title = column_title(shared);
     let rows = shown.iter().take(MOST_ROWS).map(|file| {
         let mut row: Vec<String> = (0..decisions.len()).map(|target| cell(*file, target)).collect();
         if let [answer] = &files[*file].answers[..] {
             row.push(modules([answer].into_iter()));
         }
-        row.push(Printable(&files[*file].path).to_string());
+        row.push(Printable(&files[*file].path[shared.len()..]).to_string());
         row
     });
     let archs: Vec<String> = question.targets.iter().map(|target| target.gpu.arch.to_string()).collect();
     let titles: Vec<&str> = if archs.len() == 1 {
-        vec!["verdict", "modules", "file"]
+        vec!["verdict", "modules", &title]
     } else {
-        archs.iter().map(String::as_str).chain(["file"]).collect()
+        archs.iter().map(String::as_str).chain([title.as_str()]).collect()
     };
     writeln!(out)?;
     table::write(out, &titles, &rows.collect::<Vec<_>>())?;

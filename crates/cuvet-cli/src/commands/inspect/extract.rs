@@ -39,7 +39,7 @@ impl<'a> Extractor<'a> {
         if self.several_paths || !input.named {
             let mut hasher = DefaultHasher::new();
             input.path.hash(&mut hasher);
-            stem += &format!("-{:08x}", hasher.finish() as u32);
+            stem += &format!("-{:016x}", hasher.finish());
         }
         let extension = match image.kind {
             Kind::Cubin => "cubin",

@@ -76,13 +76,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
 
     let (roots, files): (Vec<usize>, Vec<_>) = walked.results.into_iter().flatten().unzip();
     let mut findings = walked.unreadable;
-    for (root, path) in args.paths.iter().enumerate() {
-        let path = path.to_string_lossy();
-        let found =
-            roots.iter().zip(&files).any(|(own, file)| *own == root && !file.architectures.is_empty());
-        if !found && !files::is_reported(&path, &findings) {
-            findings.push(no_device_code(&path, false));
-        }
+    let with_code = roots.iter().zip(&files).filter(|(_, file)| !file.architectures.is_empty());
+    for (_, path) in files::unanswered(&args.paths, with_code.map(|(root, _)| *root), &findings) {
+        findings.push(no_device_code(&path, false));
     }
     let present: std::collections::BTreeSet<Arch> =
         files.iter().flat_map(|file| file.architectures.iter().copied()).collect();

@@ -9,6 +9,7 @@ use cuvet_rules::compat::Release;
 use cuvet_rules::phrase::{Printable, bytes, counted, grouped, listed};
 
 use super::file::{File, ImageView};
+use crate::files::{column_title, shared_start};
 use crate::render::{BOLD, DIM, paint, table};
 
 /// Up to this many files are described in full; more get a line each.
@@ -33,8 +34,9 @@ pub(super) fn write(out: &mut dyn Write, files: &[File]) -> io::Result<bool> {
         paint(BOLD, format!("{} with {} of device code", counted(files.len(), "file"), bytes(total)))
     )?;
     files.sort_by_cached_key(|file| Reverse(stored(file.counted_images())));
-    let rows: Vec<Vec<String>> = files.iter().take(MOST_LINES).map(|file| line(file)).collect();
-    table::write(out, &[">code", "cubins", "PTX", "CUDA", "file"], &rows)?;
+    let shared = shared_start(files.iter().map(|file| file.path.as_str()));
+    let rows: Vec<Vec<String>> = files.iter().take(MOST_LINES).map(|file| line(file, shared)).collect();
+    table::write(out, &[">code", "cubins", "PTX", "CUDA", &column_title(shared)], &rows)?;
     if files.len() > MOST_LINES {
         writeln!(
             out,
@@ -53,7 +55,7 @@ fn stored<'a>(images: impl Iterator<Item = &'a ImageView>) -> u64 {
     sum(images.map(|image| image.stored_size))
 }
 
-fn line(file: &File) -> Vec<String> {
+fn line(file: &File, shared: &str) -> Vec<String> {
     let spaced = |words: Vec<String>| if words.is_empty() { "-".to_owned() } else { words.join(" ") };
     let archs = |kind| {
         let archs: BTreeSet<Arch> =
@@ -67,7 +69,7 @@ fn line(file: &File) -> Vec<String> {
         archs(Kind::Cubin),
         archs(Kind::Ptx),
         toolkits,
-        format!("{}{mark}", Printable(&file.path)),
+        format!("{}{mark}", Printable(&file.path[shared.len()..])),
     ]
 }
 

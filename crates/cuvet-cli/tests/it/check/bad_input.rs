@@ -75,6 +75,35 @@ fn zip_files_past_the_limits_are_refused() {
     assert_refused(&inner, "100 times its own size");
 }
 
+#[test]
+fn a_folder_may_hold_data_that_only_starts_like_a_binary() {
+    let folder = tempfile::tempdir().unwrap();
+    let tensor: Vec<u8> = [0x7777_8664u64, 9, 0, 4].into_iter().flat_map(u64::to_le_bytes).collect();
+    for (name, bytes) in [("0", &tensor[..]), (".gitignore", b".version\n"), ("libthin.a", b"!<thin>\n")] {
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    assert_eq!(judge(folder.path(), "--gpu H100"), "unknown: no-device-code");
+    for (name, bytes) in [("cut.obj", &tensor[..]), ("libempty.so.1.2", b"")] {
+        fs::write(folder.path().join(name), bytes).unwrap();
+        assert!(check(folder.path(), "--gpu H100").stdout.contains(name), "{name}");
+    }
+}
+
+#[test]
+fn a_stored_member_is_read_and_verified() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("stored.zip");
+    let script =
+        "import sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'w') as z: z.write(sys.argv[2], 'k')";
+    let mut python = std::process::Command::new("python3");
+    cuvet_testkit::succeed(python.args(["-c", script]).arg(&path).arg(data("images/004.cubin")));
+    assert_eq!(judge(&path, "--gpu H100"), "runs:");
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[1000] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert_refused(&path, "checksum");
+}
+
 #[cfg(unix)]
 #[test]
 fn fifos_and_link_loops_hang_nothing_and_links_count_once() {

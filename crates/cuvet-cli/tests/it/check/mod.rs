@@ -181,6 +181,7 @@ fn relocatable_copies_give_no_fallback() {
     let program = link(&[&sources[0], &sources[1]], "program", "-rdc=true -arch=sm_80");
     assert_eq!(judge(&program, "--gpu A100"), "runs:");
     assert_eq!(judge(&program, "--gpu H100"), "fails: no-kernel-image");
+    assert!(text(&program, "--gpu H100").contains("the device link of `-rdc` keeps only cubins"));
     let object = build("stale.cu", "stale.o", "-dc -arch=sm_80");
     let report = check(&object, "--gpu H100 --format json");
     assert_eq!(report.json()["targets"][0]["files"][0]["modules"], json!([{"image": null, "error": null}]));
@@ -193,6 +194,62 @@ fn the_empty_module_of_a_link_step_fails_nothing() {
     let source = folder.path().join("host.cu");
     fs::write(&source, "int main() {}").unwrap();
     assert_eq!(judge(link(&[&source], "host", "-arch=sm_80"), "--gpu T4"), "unknown: no-device-code");
+
+    // CMake leaves such a cubin in every build folder. Named, it gets the driver's verdict.
+    let probe = link(&[&source], "probe.cubin", "-cubin -arch=sm_75");
+    fs::copy(&probe, folder.path().join("CMakeCUDACompilerId.cubin")).unwrap();
+    fs::copy(data("images/004.cubin"), folder.path().join("k.cubin")).unwrap();
+    assert_eq!(judge(folder.path(), "--gpu H100"), "runs:");
+    assert_eq!(judge(&probe, "--gpu H100"), "fails: no-kernel-image");
+}
+
+#[test]
+fn a_cubin_that_a_group_hides_is_not_asked_for_again() {
+    let flags = "-fatbin --concat -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
+    let text = text(&build("layouts.cu", "layouts.fatbin", flags), "--gpu H100 --driver 580");
+    assert!(text.contains("error 222") && text.contains("help: rebuild without `--concat`"), "{text}");
+}
+
+#[test]
+fn tile_ir_is_no_hope_for_a_gpu_that_cuda_had_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut fatbin) = (folder.path().join("tile"), fs::read(data("images/058.fatbin")).unwrap());
+    // The kind of its first entry.
+    fatbin[16] = 0x80;
+    fs::write(&path, fatbin).unwrap();
+    assert_eq!(judge(&path, "--gpu A100"), "unknown: unknown-verdict");
+    assert_eq!(judge(&path, "--gpu V100"), "fails: no-kernel-image");
+}
+
+#[test]
+fn the_drivers_for_a_dropped_gpu_have_an_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let ptx = folder.path().join("k.ptx");
+    fs::write(&ptx, ".version 8.4\n.target sm_52\n.entry k() {}").unwrap();
+    assert!(text(&ptx, "--gpu GTX1080").contains("runs, with a driver from 550 to 580"));
+    assert!(text(&ptx, "--gpu T4").contains("runs, with driver 550 or newer"));
+}
+
+#[test]
+fn an_installed_package_is_one_from_inside_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let package = folder.path().join("site-packages/ops");
+    fs::create_dir_all(&package).unwrap();
+    fs::copy(data("images/000.cubin"), package.join("a.cubin")).unwrap();
+    let outcome = Outcome::of(cuvet().current_dir(package).args(["check", ".", "--gpu", "H100"]));
+    assert_eq!(outcome.status, Some(0), "{}", outcome.stdout);
+}
+
+#[test]
+fn allowing_one_library_leaves_the_same_fault_in_another() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["known.cubin", "new.cubin"] {
+        fs::copy(data("images/001.cubin"), folder.path().join(name)).unwrap();
+    }
+    let outcome = check(folder.path(), "--gpu H100 --allow no-kernel-image:known --format json");
+    let places = outcome.json()["findings"][0]["locations"].take();
+    assert_eq!((outcome.status, places.as_array().map(Vec::len)), (Some(1), Some(1)));
+    assert!(places[0]["file"].as_str().unwrap().ends_with("new.cubin"));
 }
 
 #[test]
@@ -209,6 +266,8 @@ fn the_best_of_a_wheels_alternative_builds_decides() {
         ],
     );
     assert_eq!(judge(&wheel, "--gpu H100"), "runs: alternative-build alternative-build");
+    let table = text(&wheel, "--gpu H100");
+    assert!(table.contains("file in ops.whl!ops/\n") && table.contains("  ops_sm90.so\n"), "{table}");
     assert_eq!(judge(&wheel, "--gpu B200"), "fails: no-kernel-image alternative-build");
     zip(&wheel, &[("ops/first.so", &old), ("ops/second.so", &new)]);
     assert_eq!(judge(&wheel, "--gpu H100"), "fails: no-kernel-image");
