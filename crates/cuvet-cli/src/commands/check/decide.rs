@@ -66,9 +66,12 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
     let of_target = unsupported_gpu(target).filter(|_| !question.survey && verdict == Verdict::Fails);
     let of_files =
         (0..files.len()).filter(|index| !set_aside[*index]).flat_map(|index| answer(index).findings.clone());
+    // No driver is enough while one file has no code for the GPU.
+    let hopeless = deciding()
+        .any(|answer| answer.verdict == Verdict::Fails && answer.failing > 0 && answer.least_cuda.is_none());
     Decision {
         verdict,
-        least_cuda: deciding().filter_map(|answer| answer.least_cuda).max(),
+        least_cuda: deciding().filter_map(|answer| answer.least_cuda).max().filter(|_| !hopeless),
         findings: of_target.into_iter().chain(of_files).chain(notes).collect(),
         set_aside,
     }

@@ -271,6 +271,7 @@ fn the_best_of_a_wheels_alternative_builds_decides() {
     assert_eq!(judge(&wheel, "--gpu B200"), "fails: no-kernel-image alternative-build");
     zip(&wheel, &[("ops/first.so", &old), ("ops/second.so", &new)]);
     assert_eq!(judge(&wheel, "--gpu H100"), "fails: no-kernel-image");
+    assert_eq!(check(&wheel, "--gpu H100 --format json").json()["targets"][0]["least_driver"], Value::Null);
 }
 
 #[test]
