@@ -1,6 +1,6 @@
 """Turns a launch that the rules have passed into a quick test for the launches that they would also pass.
 
-The test is all that a checked call costs, so it is compiled: a loop over the arguments takes three times as long.
+The test is all that a checked call costs, so it is compiled: a loop over the arguments takes far longer.
 Its source is made of the hooks' own fixed phrases. Whatever comes from the program is bound to a name.
 """
 
