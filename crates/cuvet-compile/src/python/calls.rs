@@ -12,6 +12,8 @@ use super::script::{Script, Value};
 use super::{Call, Library, Origin};
 use crate::{Job, options, text};
 
+/// Python's own limit.
+const MOST_BRACKETS: usize = 200;
 const PYCUDA: &[&str] =
     &["source", "nvcc", "options", "keep", "no_extern_c", "arch", "code", "cache_dir", "include_dirs"];
 const CUPY: &[&str] = &["code", "name", "options", "backend", "translate_cucomplex"];
@@ -59,7 +61,7 @@ pub fn sources(path: &Path, text: &str, site_packages: &[PathBuf]) -> Vec<Embedd
             match (before, script.text(index + 1)) {
                 (_, "as") => drop(classes.insert(script.text(index + 2), (class, library))),
                 ("def" | "class", _) => drop(classes.remove(script.text(index))),
-                (_, "(") if index + 1 < tokens.end => {
+                (_, "(") if index + 1 < tokens.end && script.tokens[index].depth <= MOST_BRACKETS => {
                     let start = script.tokens[index].start;
                     line += text[counted..start].matches('\n').count() as u32;
                     counted = start;

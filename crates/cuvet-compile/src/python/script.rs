@@ -1,6 +1,6 @@
 //! The values that a Python file gives its expressions, as far as they are certain without running it.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -30,23 +30,32 @@ enum Binding {
     Other,
 }
 
+/// Where a word occurs.
+#[derive(Default)]
+struct Uses {
+    statements: Vec<usize>,
+    /// What binds it in each scope, in order; `None` if a function declares it `global` or `nonlocal`.
+    bindings: OnceCell<Option<Bindings>>,
+}
+
+type Bindings = HashMap<Option<usize>, Vec<(usize, Binding)>>;
+
 pub(super) struct Script<'a> {
     pub(super) tokens: Vec<Token<'a>>,
     pub(super) statements: Vec<Statement>,
     /// The absolute path of the file.
     file: String,
-    /// The statements in which each word occurs.
-    uses: HashMap<&'a str, Vec<usize>>,
+    uses: HashMap<&'a str, Uses>,
     steps: Cell<usize>,
 }
 
 impl<'a> Script<'a> {
     pub(super) fn new(path: &Path, text: &'a str) -> Self {
         let (tokens, statements) = lex(text);
-        let mut uses: HashMap<&str, Vec<usize>> = HashMap::new();
+        let mut uses: HashMap<&str, Uses> = HashMap::new();
         for (index, statement) in statements.iter().enumerate() {
             for token in tokens[statement.tokens.clone()].iter().filter(|token| token.kind == Kind::Word) {
-                let list = uses.entry(token.text).or_default();
+                let list = &mut uses.entry(token.text).or_default().statements;
                 list.extend((list.last() != Some(&index)).then_some(index));
             }
         }
@@ -184,25 +193,24 @@ impl<'a> Script<'a> {
     fn lookup(&self, name: &str, statement: usize, depth: usize) -> Option<Value> {
         let uses = self.uses.get(name)?;
         let own = &self.tokens[self.statements[statement].tokens.clone()];
-        let is_shared = uses.iter().any(|other| matches!(self.keyword(*other), "global" | "nonlocal"));
+        let scopes = uses.bindings.get_or_init(|| self.bindings(name, &uses.statements)).as_ref()?;
         let is_inline =
             matches!(self.keyword(statement), "def") || own.iter().any(|token| token.text == "lambda");
-        if is_shared || is_inline || depth > DEEPEST {
+        if is_inline || depth > DEEPEST {
             return None;
         }
         let mut scope = self.scope(statement);
         loop {
             let is_own = scope == self.scope(statement);
-            let is_parameter =
-                scope.is_some_and(|header| self.keyword(header) == "def" && uses.contains(&header));
-            let in_scope = uses.iter().filter(|other| self.scope(**other) == scope);
-            let bindings: Vec<_> =
-                in_scope.filter_map(|other| Some((*other, self.binding(name, *other)?))).collect();
+            let is_parameter = scope.is_some_and(|header| {
+                self.keyword(header) == "def" && uses.statements.binary_search(&header).is_ok()
+            });
+            let bindings = scopes.get(&scope).map_or(&[][..], Vec::as_slice);
             let is_visible = is_own || scope.is_none_or(|header| self.keyword(header) == "def");
-            let (at, binding) = match &bindings[..] {
+            let (at, binding) = match bindings {
                 _ if is_parameter => return None,
                 [only] if is_visible && !is_own => only,
-                [_, ..] if is_own => self.reaching(&bindings, statement)?,
+                [_, ..] if is_own => self.reaching(bindings, statement)?,
                 [_, ..] if is_visible => return None,
                 _ => {
                     scope = self.scope(scope?);
@@ -219,6 +227,19 @@ impl<'a> Script<'a> {
         }
     }
 
+    fn bindings(&self, name: &str, statements: &[usize]) -> Option<Bindings> {
+        let mut scopes = Bindings::new();
+        for &statement in statements {
+            if matches!(self.keyword(statement), "global" | "nonlocal") {
+                return None;
+            }
+            if let Some(binding) = self.binding(name, statement) {
+                scopes.entry(self.scope(statement)).or_default().push((statement, binding));
+            }
+        }
+        Some(scopes)
+    }
+
     /// Of the bindings in a statement's own scope, the one that has surely run last before it.
     fn reaching<'b>(
         &self,
@@ -229,16 +250,17 @@ impl<'a> Script<'a> {
         // A comprehension in the statement itself may have a variable of this name.
         let is_local =
             |(at, binding): &(usize, Binding)| *at == statement && matches!(binding, Binding::Other);
-        let last =
-            bindings.iter().rfind(|(at, _)| *at < statement).filter(|_| !bindings.iter().any(is_local))?;
+        let (earlier, later) = bindings.split_at(bindings.partition_point(|(at, _)| *at < statement));
+        let last = earlier.last().filter(|_| !later.first().is_some_and(is_local))?;
         let surely =
             bindings.len() == 1 || self.statements[last.0].parent.is_none_or(|block| around.contains(&block));
         // A loop that starts after that binding may bring a later one round.
         let loops = around
             .iter()
             .filter(|block| **block > last.0 && matches!(self.keyword(**block), "for" | "while"));
-        let comes_round =
-            |block: &usize| bindings.iter().any(|(at, _)| self.ancestors(*at).any(|outer| outer == *block));
+        let comes_round = |block: &usize| {
+            later.first().is_some_and(|(at, _)| self.ancestors(*at).any(|outer| outer == *block))
+        };
         (surely && !loops.into_iter().any(comes_round)).then_some(last)
     }
 

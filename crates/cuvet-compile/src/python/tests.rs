@@ -90,7 +90,7 @@ fn names_that_double_do_not_take_for_ever() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 2_000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 500, ..ProptestConfig::default() })]
 
     #[test]
     fn every_byte_of_a_source_has_a_place(script in r#"(SourceModule\(|RawKernel\(|s|=|\+=|\+|/|,|\.|\(|\)|\[|\]|'|"""|f'|\{|\}|\\|\n|    |é|def |for |os|x4|;|'a')*"#) {

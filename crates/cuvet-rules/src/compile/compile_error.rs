@@ -118,7 +118,8 @@ fn remedy(name: &str, build: &Build) -> Option<String> {
     }
     let lower = name.to_lowercase();
     let words = BUILT_IN.iter().copied().chain(build.words().map(|(word, ..)| word));
-    let near = words.filter(|word| *word != name && word.len().abs_diff(name.len()) <= 2);
+    // A generated source has more words than are worth comparing.
+    let near = words.take(20_000).filter(|word| *word != name && word.len().abs_diff(name.len()) <= 2);
     let (distance, word) = near
         .map(|word| (strsim::osa_distance(&lower, &word.to_lowercase()), word))
         .min_by_key(|(distance, _)| *distance)?;

@@ -10,19 +10,24 @@ use cuvet_rules::{Finding, Location, Severity};
 
 /// Renders findings, reading each file that they name once.
 pub(super) struct Excerpts {
-    files: HashMap<String, Option<String>>,
+    files: HashMap<String, Lines>,
 }
+
+/// A file's lines; none if it cannot be read.
+type Lines = Vec<String>;
 
 impl Excerpts {
     /// `text` is the content of `path`, which may have been a pipe.
     pub(super) fn new(path: &str, text: &str) -> Self {
-        Self { files: HashMap::from([(path.to_owned(), Some(harmless(text)))]) }
+        Self { files: HashMap::from([(path.to_owned(), harmless(text))]) }
     }
 
     pub(super) fn render(&mut self, finding: &Finding) -> String {
         let places = &finding.locations;
         for file in places.iter().filter(|at| at.line.is_some()).filter_map(|at| at.file.as_ref()) {
-            let read = || cuvet_compile::read_text(Path::new(file)).ok().map(|file| harmless(&file.text));
+            let read = || {
+                cuvet_compile::read_text(Path::new(file)).map(|file| harmless(&file.text)).unwrap_or_default()
+            };
             self.files.entry(file.clone()).or_insert_with(read);
         }
         let level = match finding.severity {
@@ -35,9 +40,13 @@ impl Excerpts {
         let mut group = Group::with_title(level.primary_title(title).id(&*finding.rule));
         for (number, run) in places.chunk_by(|a, b| a.file == b.file).enumerate() {
             let Some(file) = &run[0].file else { continue };
-            let text = self.files.get(file).and_then(Option::as_deref).unwrap_or_default();
+            // Only the lines between the places, so that many findings in a long file stay quick.
+            let numbers = || run.iter().filter_map(|at| at.line).map(|line| line as usize);
+            let (first, last) = (numbers().min().unwrap_or(1).max(1), numbers().max().unwrap_or(0));
+            let lines = self.files.get(file).and_then(|lines| lines.get(first - 1..last.min(lines.len())));
+            let text = lines.unwrap_or_default().concat();
             let spans: Vec<_> =
-                run.iter().filter_map(|at| Some((span(text, at)?, at.label.as_deref()))).collect();
+                run.iter().filter_map(|at| Some((span(&text, first, at)?, at.label.as_deref()))).collect();
             if spans.is_empty() {
                 let origin = Origin::path(printable(file));
                 group = group
@@ -49,7 +58,9 @@ impl Excerpts {
                     if number + index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
                 kind.span(span).label(label.map(printable))
             });
-            group = group.element(Snippet::source(text).path(printable(file)).annotations(annotations));
+            group = group.element(
+                Snippet::source(text).line_start(first).path(printable(file)).annotations(annotations),
+            );
         }
         let lines = |text: &String| text.lines().map(printable).collect::<Vec<_>>().join("\n");
         let notes = finding.notes.iter().map(|note| Level::NOTE.message(lines(note)));
@@ -66,18 +77,19 @@ fn printable(text: &str) -> String {
     Printable(text).to_string()
 }
 
-/// The text with one stand-in for each character that could steer a terminal, so that columns hold.
-fn harmless(text: &str) -> String {
+/// The lines with one stand-in for each character that could steer a terminal, so that columns hold.
+fn harmless(text: &str) -> Lines {
     let is_plain = |c: char| {
         matches!(c, '\n' | '\t' | ' '..='~') || printable(c.encode_utf8(&mut [0; 4])).starts_with(c)
     };
-    text.chars().map(|c| if is_plain(c) { c } else { '\u{fffd}' }).collect()
+    let line = |line: &str| line.chars().map(|c| if is_plain(c) { c } else { '\u{fffd}' }).collect();
+    text.split_inclusive('\n').map(line).collect()
 }
 
-/// The word, string or header name at a place; with no column, the whole line.
-fn span(text: &str, at: &Location) -> Option<Range<usize>> {
+/// The word, string or header name at a place; with no column, the whole line. `text` starts at line `first`.
+fn span(text: &str, first: usize, at: &Location) -> Option<Range<usize>> {
     let mut lines = text.split_inclusive('\n');
-    let line_start: usize = lines.by_ref().take(at.line?.checked_sub(1)? as usize).map(str::len).sum();
+    let line_start: usize = lines.by_ref().take((at.line? as usize).checked_sub(first)?).map(str::len).sum();
     let line = lines.next()?.trim_end();
     let Some(column) = at.column else {
         return Some(line_start + line.len() - line.trim_start().len()..line_start + line.len());

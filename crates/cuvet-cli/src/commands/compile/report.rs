@@ -1,5 +1,6 @@
 //! What `compile` tells, as text and as data.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -22,6 +23,8 @@ pub(super) struct Report {
     pub(super) reduced: Option<Reduced>,
     #[serde(skip)]
     pub(super) findings: Vec<Finding>,
+    #[serde(skip)]
+    seen: HashSet<(String, Vec<Location>)>,
     #[serde(skip)]
     path: String,
     #[serde(skip)]
@@ -209,7 +212,7 @@ impl Report {
 
     /// Adds the findings that another architecture has not given already.
     pub(super) fn add(&mut self, mut findings: Vec<Finding>) {
-        findings.retain(|finding| !self.findings.contains(finding));
+        findings.retain(|finding| self.seen.insert((finding.message.clone(), finding.locations.clone())));
         self.findings.extend(findings);
     }
 
