@@ -100,14 +100,30 @@ impl Limits {
         within(geometry.grid, self.grid)
             && within(geometry.block, self.block)
             && threads <= self.most_threads()
-            && self.required_block.is_none_or(|block| block.map(u64::from) == geometry.block)
+            && self.unmet_block(geometry).is_none()
             && self.split_cluster(geometry).is_none()
+    }
+
+    /// Whether the kernel may have `__block_size__`, which fixes both block and cluster. Its grid then counts
+    /// clusters, and its block is given as 1.
+    #[inline]
+    fn may_count_clusters(&self) -> bool {
+        self.required_block.is_some() && self.cluster.is_some()
+    }
+
+    /// The block that the kernel requires, if the launch has another.
+    #[inline]
+    fn unmet_block(&self, geometry: &Geometry) -> Option<[u64; 3]> {
+        let required = self.required_block?.map(u64::from);
+        let left_to_the_kernel = self.may_count_clusters() && geometry.block == [1; 3];
+        (required != geometry.block && !left_to_the_kernel).then_some(required)
     }
 
     /// The axis on which the grid is not made of whole clusters, and the cluster's side there.
     #[inline]
     fn split_cluster(&self, geometry: &Geometry) -> Option<(usize, u64)> {
-        let mut sides = self.cluster?.map(|side| u64::from(side.max(1))).into_iter().enumerate();
+        let cluster = self.cluster.filter(|_| !self.may_count_clusters())?;
+        let mut sides = cluster.map(|side| u64::from(side.max(1))).into_iter().enumerate();
         sides.find(|&(axis, side)| !geometry.grid[axis].is_multiple_of(side))
     }
 }
@@ -147,9 +163,7 @@ fn problem(geometry: &Geometry, limits: &Limits) -> Option<(String, String)> {
             "give unused sides the size 1".into(),
         ));
     }
-    if let Some(required) = limits.required_block.map(|block| block.map(u64::from))
-        && required != geometry.block
-    {
+    if let Some(required) = limits.unmet_block(geometry) {
         let [given, required] = [geometry.block, required].map(sides);
         let help = "launch it with exactly the block that it was compiled for";
         return Some((format!("a block of {given}, but it requires {required}"), help.into()));

@@ -229,3 +229,10 @@ proptest! {
         prop_assert_eq!(limits.allows(&geometry), launch_geometry("k", &geometry, &limits).is_none());
     }
 }
+
+#[test]
+fn the_grid_of_a_kernel_with_a_block_size_counts_clusters() {
+    let limits = Limits { required_block: Some([256, 1, 1]), cluster: Some([2, 1, 1]), ..Limits::default() };
+    let allows = |block| limits.allows(&Geometry { grid: [3, 1, 1], block: [block, 1, 1], shared: 0 });
+    assert_eq!([1, 256, 128].map(allows), [true, true, false]);
+}
