@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use cuvet_rules::{machine, usage};
+use cuvet_rules::{history, machine, usage};
 use cuvet_sys::{CUresult, CUuuid, CallError, Entry, LoadError, Table};
 
 use crate::context::Registry;
@@ -39,6 +39,8 @@ pub(crate) struct Loaded {
     pub(crate) version: cuvet_image::Version,
     pub(crate) contexts: Registry,
     pub(crate) freed: FreedList,
+    /// The process that initialised it.
+    process: u32,
 }
 
 impl Driver {
@@ -86,7 +88,13 @@ impl Driver {
             return Ok(*known);
         }
         let version = cuvet_image::Version::from_cuda_number(version as u32);
-        let loaded = Loaded { calls, version, contexts: Registry::default(), freed: FreedList::default() };
+        let loaded = Loaded {
+            calls,
+            version,
+            contexts: Registry::default(),
+            freed: FreedList::default(),
+            process: std::process::id(),
+        };
         let driver = Self(Box::leak(Box::new(loaded)));
         started.push(driver);
         Ok(driver)
@@ -135,8 +143,24 @@ impl Driver {
         result.map_err(|error| self.explain(error))
     }
 
+    /// The error for a child of `fork`, in which every call fails and every context looks destroyed.
+    pub(crate) fn forked(self) -> Option<Error> {
+        (std::process::id() != self.0.process).then(|| {
+            Error::new(
+                history::USE_AFTER_FORK
+                    .finding("this process was forked after CUDA had been initialised, and cannot use it")
+                    .note(format!("process {} initialised the driver", self.0.process))
+                    .help("fork before the first CUDA call, or `exec` in the child")
+                    .help("in Python, use the `spawn` start method"),
+            )
+        })
+    }
+
     #[cold]
     pub(crate) fn explain(self, error: CallError) -> Error {
+        if let Some(forked) = self.forked() {
+            return forked.with_code(error.code());
+        }
         match error {
             CallError::Missing(entry) => Error::new(usage::missing_entry_point(entry, Some(self.0.version))),
             CallError::Failed(entry, code) => {

@@ -163,6 +163,7 @@ pub(super) fn pop(calls: &Table) {
     let mut popped = CUcontext::NULL;
     // SAFETY: the pointer is to a local.
     let _ = unsafe { calls.cuCtxPopCurrent_v2(&mut popped) };
+    life::forget_current();
 }
 
 impl Drop for Shared {

@@ -21,6 +21,9 @@ impl Context {
 
     #[cold]
     pub(super) fn dead(&self) -> Error {
+        if let Some(error) = self.driver().forked() {
+            return error;
+        }
         let device = self.device().ordinal();
         Error::new(match self.0.kind {
             Kind::Primary => history::DEVICE_RESET

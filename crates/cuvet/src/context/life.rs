@@ -1,5 +1,7 @@
 //! Telling a context from its successor. A reset primary context comes back under the same handle.
 
+use std::cell::Cell;
+
 use cuvet_sys::*;
 
 /// What identifies one life of a context.
@@ -71,16 +73,52 @@ pub(crate) struct Probe {
     id: u64,
 }
 
+/// Whether a thread is expected to have a current context. It only chooses between two ways of asking the driver,
+/// so a wrong guess costs time and never gives a wrong answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Guess {
+    Unknown,
+    HasContext,
+    /// Other code has taken this thread's context away once, and may again.
+    Fickle,
+}
+
+thread_local!(static GUESS: Cell<Guess> = const { Cell::new(Guess::Unknown) });
+
 impl Probe {
+    /// The current context's number answers both questions in one call. That call fails on a thread with no
+    /// context, so it is made only where one has been seen, and fails at most once a thread.
     #[inline(always)]
     pub(crate) fn is_current(&self) -> bool {
-        let (mut current, mut id) = (CUcontext::NULL, !self.id);
-        // SAFETY: the pointers are to locals, and the handle is one that the driver gave. A call that fails
-        // leaves its local as it is, and so unequal.
-        unsafe {
-            let _ = (self.get_current)(&mut current);
-            current == self.handle && (self.get_id)(current, &mut id).is_success() && id == self.id
+        if GUESS.get() != Guess::HasContext && !self.handle_is_current() {
+            return false;
         }
+        let mut id = 0;
+        // SAFETY: the pointer is to a local, and a null context means the current one.
+        if !unsafe { (self.get_id)(CUcontext::NULL, &mut id) }.is_success() {
+            GUESS.set(Guess::Fickle);
+            return false;
+        }
+        id == self.id
+    }
+
+    #[cold]
+    fn handle_is_current(&self) -> bool {
+        let mut current = CUcontext::NULL;
+        // SAFETY: the pointer is to a local, which a call that fails leaves null.
+        let _ = unsafe { (self.get_current)(&mut current) };
+        if !current.is_null() && GUESS.get() == Guess::Unknown {
+            GUESS.set(Guess::HasContext);
+        }
+        current == self.handle
+    }
+}
+
+/// To be called on leaving a context, since there may be none beneath it.
+#[inline]
+pub(super) fn forget_current() {
+    if GUESS.get() == Guess::HasContext {
+        GUESS.set(Guess::Unknown);
     }
 }
 

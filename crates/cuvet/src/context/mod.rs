@@ -92,7 +92,9 @@ impl Context {
     /// cuvet never needs this. It is for code that does, such as cuBLAS, and it saves a loop of launches from
     /// switching contexts each time.
     pub fn with_current<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        let _entered = self.enter()?;
+        // Pushed even if it is current, since `work` may replace it, as `cudaSetDevice` does.
+        self.push()?;
+        let _entered = Entered { calls: &self.driver().0.calls, context: self, pushed: true };
         Ok(work())
     }
 

@@ -18,6 +18,7 @@ use crate::{Buffer, Context, View, ViewMut};
 /// | `__half`, `__nv_bfloat16` | [`half::f16`], [`half::bf16`] |
 /// | `float4`, `int2`, `__half2`, `dim3` | `[f32; 4]`, `[i32; 2]`, `[f16; 2]`, `[u32; 3]` |
 /// | `T*`, `const T*` | `&Buffer<T>`, `&mut Buffer<T>`, a [`View`], a [`ViewMut`], a [`DevicePtr<T>`](crate::DevicePtr) |
+/// | `uint4*` and other pointers to integer vectors | any of those, whatever its element type |
 /// | a null pointer | [`DevicePtr::NULL`](crate::DevicePtr::NULL) |
 /// | a struct or an enum | a `#[repr(C)]` type that derives [`Pod`] or [`NoUninit`], or any in [`ByValue`] |
 ///

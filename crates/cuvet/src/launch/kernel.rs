@@ -9,6 +9,7 @@ use std::{fmt, ptr};
 
 use cuvet_image::Param;
 use cuvet_image::names::Name;
+use cuvet_rules::Severity;
 use cuvet_rules::usage::{self, Api, Geometry, Limits, Signature};
 use cuvet_sys::*;
 
@@ -274,7 +275,9 @@ impl Function {
     fn check_arguments(&self, describe: fn() -> Vec<Described>) -> Result<()> {
         if self.checks != Checks::Unchecked {
             let arguments: Vec<_> = describe().into_iter().map(|described| described.0).collect();
-            refuse(usage::check_arguments(&self.signature, &arguments, Api::Rust))?;
+            // A mere warning, as for floats that a kernel moves as `uint4`, must not stop a launch.
+            let finding = usage::check_arguments(&self.signature, &arguments, Api::Rust);
+            refuse(finding.filter(|finding| finding.severity == Severity::Error))?;
         }
         self.passed[self.next_slot.fetch_add(1, Relaxed) % self.passed.len()]
             .store(describe as usize, Relaxed);

@@ -1,5 +1,6 @@
 //! Variables in device memory.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, slice};
 
 use bytemuck::Pod;
@@ -35,6 +36,7 @@ impl Module {
     /// As [`global`](Self::global), for an array of any length, to read or write in part.
     pub fn global_slice<T: Pod>(&self, name: &str) -> Result<ViewMut<'_, T>> {
         let (_, address, size) = self.variable(name)?;
+        self.0.viewed.store(true, Relaxed);
         ViewMut::new(View::<u8>::new(self.context(), address, size)).cast()
     }
 }

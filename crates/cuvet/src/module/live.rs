@@ -85,6 +85,7 @@ impl Module {
             target,
             parts: vec![part],
             declared: Vec::new(),
+            viewed: false.into(),
         })))
     }
 }

@@ -52,6 +52,7 @@ impl Module {
             target,
             parts,
             declared,
+            viewed: false.into(),
         })))
     }
 }

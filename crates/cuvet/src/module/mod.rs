@@ -8,6 +8,7 @@ mod part;
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::{fmt, ptr};
 
 use cuvet_image::names::Name;
@@ -44,6 +45,8 @@ struct Shared {
     parts: Vec<Part>,
     /// Names that say more than their symbols do, from the compiler.
     declared: Vec<(String, Name)>,
+    /// A view of a global has been handed out, so a copy on a stream may be using it.
+    viewed: AtomicBool,
 }
 
 /// Whose globals a [`Module`] has.
@@ -109,6 +112,10 @@ impl Drop for Shared {
         if self.origin == Origin::Loaded
             && let Ok(entered) = self.context.enter()
         {
+            // Freeing a buffer waits for the copies that use it; unloading makes no such promise.
+            if *self.viewed.get_mut() {
+                let _ = self.context.synchronize();
+            }
             for handle in self.parts.iter().filter_map(Part::loaded) {
                 // SAFETY: the module is ours, and none of its kernels or globals is held any more.
                 let _ = unsafe { entered.calls.cuModuleUnload(handle) };

@@ -77,6 +77,27 @@ on_both! {
         assert!(rig.current().is_null(), "nothing was left beneath it");
     }
 
+    fn launches_follow_other_codes_changes_of_context(rig) {
+        let (fill, out) = (rig.module().kernel("fill")?, Buffer::<f32>::zeroed(&rig.context, 4)?);
+        let (ours, theirs) = (CUcontext(rig.context.as_raw().addr()), rig.foreign_context());
+        for current in [ours, theirs, ours, CUcontext::NULL, ours, theirs, CUcontext::NULL] {
+            unsafe { rig.raw.cuCtxSetCurrent(current) }.unwrap();
+            for _ in 0..3 {
+                unsafe { fill.launch(Launch::new(1, 4), (&out, 4)) }?;
+                assert_eq!(rig.current(), pointer(current.0));
+            }
+        }
+        rig.computed(&out.to_vec()?, &[0.0, 1.0, 2.0, 3.0]);
+    }
+
+    fn with_current_undoes_a_switch_inside_it(rig) {
+        let theirs = rig.foreign_context();
+        rig.context.with_current(|| {
+            rig.context.with_current(|| unsafe { rig.raw.cuCtxSetCurrent(theirs) }.unwrap()).unwrap();
+            assert_eq!(rig.current(), rig.context.as_raw());
+        })?;
+    }
+
     fn one_context_is_one_value(rig) {
         assert_eq!(rig.context.device().primary_context()?, rig.context);
         assert_eq!(rig.context.with_current(|| rig.driver.current_context())??, rig.context);
@@ -170,5 +191,21 @@ fn the_last_object_lets_go_of_the_primary_context() -> cuvet::Result<()> {
         drop(buffer);
         assert!(!is_active());
     }
+    Ok(())
+}
+
+#[test]
+fn a_forked_child_is_not_told_of_a_reset() -> cuvet::Result<()> {
+    let rig = Rig::simulated(Machine::default());
+    let buffer = Buffer::<u8>::zeroed(&rig.context, 1)?;
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        let errors = [buffer.to_vec().err(), rig.driver.device(0).err()];
+        let named = errors.iter().flatten().filter(|error| error.rule() == "use-after-fork").count();
+        unsafe { libc::_exit(named as i32) };
+    }
+    let mut status = 0;
+    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+    assert_eq!(libc::WEXITSTATUS(status), 2);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use bytemuck::{Pod, Zeroable};
 use cuvet::half::{bf16, f16};
-use cuvet::{Buffer, ByValue, Checks, DevicePtr, Launch, Stream};
+use cuvet::{Buffer, ByValue, Checks, DevicePtr, Launch, Module, Stream};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -71,6 +71,14 @@ on_both! {
         unsafe { module.kernel("aligned")?.launch(one, (1i8, ByValue(Aligned(8.0)), out.slice_mut(..1)?)) }?;
         unsafe { module.kernel("large")?.launch(one, (ByValue([5.0f32; 1200]), out.slice_mut(1..)?)) }?;
         rig.computed(&out.slice(..2)?.to_vec()?, &[9.0, 5.0]);
+    }
+
+    fn a_kernel_may_move_any_elements_as_wide_integers(rig) {
+        let ptx = ".version 7.8\n.target sm_75\n.address_size 64\n.visible .entry _Z4moveP5uint4(.param .u64 p) { ret; }";
+        let kernel = Module::from_bytes(&rig.context, ptx)?.kernel("move(uint4*)")?;
+        let floats = Buffer::<f32>::zeroed(&rig.context, 4)?;
+        unsafe { kernel.launch(Launch::new(1, 1), (&floats,)) }?;
+        refused!(unsafe { kernel.launch(Launch::new(1, 1), (1u64,)) }, "argument-type");
     }
 
     fn wrong_arguments_are_refused(rig) {

@@ -104,6 +104,15 @@ on_both! {
         refused!(first.upload(upload.wait()?, a.slice_mut(1..)?), "size-mismatch");
     }
 
+    fn unloading_waits_for_a_copy_of_a_global(rig) {
+        let (stream, module) = (Stream::new(&rig.context)?, rig.module());
+        let count = module.global_slice::<i32>("launch_count")?;
+        let download = stream.download(&count, Pinned::zeroed(&rig.context, 1)?)?;
+        drop(module);
+        assert!(download.is_done()?);
+        rig.computed(&download.wait()?, &[100]);
+    }
+
     fn a_copy_in_flight_can_be_dropped_or_forgotten(rig) {
         let (stream, buffer) = (Stream::new(&rig.context)?, Buffer::<u8>::zeroed(&rig.context, 1 << 24)?);
         let download = || stream.download(&buffer, Pinned::zeroed(&rig.context, 1 << 24)?);
