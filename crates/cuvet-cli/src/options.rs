@@ -70,11 +70,14 @@ impl Allow {
     }
 }
 
-/// `libfoo` and `libfoo.so` both name `dist/pkg.whl!lib/libfoo.so.1`.
+/// `libfoo` and `libfoo.so` both name `dist/pkg.whl!lib/libfoo.so.1`, and so does `pkg.whl`.
 fn names(library: &str, path: &str) -> bool {
-    let file = path.rsplit(['/', '\\', '!']).next().unwrap_or(path);
     Path::new(path).ends_with(library)
-        || file.strip_prefix(library).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        || path.split('!').any(|part| {
+            let file = part.rsplit(['/', '\\']).next().unwrap_or(part);
+            Path::new(part).ends_with(library)
+                || file.strip_prefix(library).is_some_and(|rest| rest.starts_with('.'))
+        })
 }
 
 impl FromStr for Allow {

@@ -1,5 +1,7 @@
 //! Real libraries. One small wheel is tested always, and the rest by `cargo xtask corpus`.
 
+use std::path::PathBuf;
+
 use cuvet_testkit::{wheel, wheel_member};
 use serde_json::Value;
 
@@ -43,6 +45,16 @@ fn bitsandbytes_on_linux_and_windows() {
         );
     }
     assert_eq!(counts(BITSANDBYTES, None, "libbitsandbytes_cuda118"), [7, 0, 42, 6, 202]);
+
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["libbitsandbytes_cuda118", "libbitsandbytes_cuda130"] {
+        std::fs::copy(wheel_member(BITSANDBYTES, None, name), folder.path().join(name)).unwrap();
+    }
+    let report = check(folder.path(), "--gpu GTX1080 --driver 535 --format json").json();
+    assert_eq!(report["targets"][0]["verdict"], "runs");
+    let mut of_the_unused =
+        each(&report, "findings").filter(|finding| finding["locations"].to_string().contains("cuda130"));
+    assert!(of_the_unused.all(|finding| finding["rule"] == "alternative-build"), "{report}");
 }
 
 #[test]
@@ -86,11 +98,13 @@ fn wheels_get_the_right_verdicts() {
         );
     }
     assert_eq!(check(wheel(BITSANDBYTES, None), "--gpu GTX1080 --driver 535").status, Some(0));
+    // Lifted out of its wheel, a library rightly lacks the others.
+    let alone = |path: &PathBuf, flags: &str| judge(path, &format!("{flags} --allow missing-library"));
     let torch = wheel_member(TORCH, None, "libtorch_cuda.so");
-    assert_eq!(judge(&torch, "--gpu GTX1080 --driver 580"), "fails: no-kernel-image");
+    assert_eq!(alone(&torch, "--gpu GTX1080 --driver 580"), "fails: no-kernel-image");
     assert!(check(&torch, "--gpu GTX1080").stdout.contains("install a build made with CUDA 12"));
-    assert_eq!(judge(&torch, "--gpu H100 --driver 550"), "fails: runtime-too-new");
-    assert_eq!(judge(wheel_member(CUBLAS, None, "libcublasLt.so"), "--gpu 11.0"), "fails: no-kernel-image");
+    assert_eq!(alone(&torch, "--gpu H100 --driver 550"), "fails: runtime-too-new");
+    assert_eq!(alone(&wheel_member(CUBLAS, None, "libcublasLt.so"), "--gpu 11.0"), "fails: no-kernel-image");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! From the verdicts on files to one verdict for a target.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 
 use cuvet_image::Version;
 use cuvet_rules::binary::{alternative_builds, loose_images, unsupported_gpu};
@@ -77,6 +77,22 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
     }
 }
 
+/// Drops what is said only of files that no target uses.
+pub(super) fn without_builds_set_aside(
+    mut findings: Vec<Finding>,
+    files: &[File],
+    decisions: &[Decision],
+) -> Vec<Finding> {
+    let unused = files
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| decisions.iter().all(|decision| decision.set_aside[*index]));
+    let unused: HashSet<&str> = unused.map(|(_, file)| file.path.as_str()).collect();
+    let is_unused = |place: &Location| place.file.as_deref().is_some_and(|path| unused.contains(path));
+    findings.retain(|finding| finding.locations.is_empty() || !finding.locations.iter().all(is_unused));
+    findings
+}
+
 /// One finding for each thing said, with all the files that it is said of, the most severe first.
 pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
     let mut merged: Vec<Finding> = Vec::new();
@@ -96,7 +112,7 @@ pub(super) fn merged(findings: Vec<Finding>) -> Vec<Finding> {
         }
     }
     for finding in &mut merged {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         finding.locations.retain(|place| seen.insert(place.clone()));
     }
     merged.sort_by_key(|finding| std::cmp::Reverse(finding.severity));

@@ -129,7 +129,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     findings.extend(decisions.iter().flat_map(|decision| decision.findings.iter().cloned()));
     findings.extend(hardware.findings);
     let gpus = if question.survey { &[][..] } else { &question.targets };
-    findings.extend(links::judge(&links, gpus, question.targets[0].driver.as_ref()));
+    let between = links::judge(&links, gpus, question.targets[0].driver.as_ref());
+    findings.extend(decide::without_builds_set_aside(between, &files, &decisions));
     // Before merging, or allowing one library would hide the same fault in the others.
     args.policy.apply(&mut findings);
     let findings = decide::merged(findings);

@@ -172,6 +172,7 @@ fn a_static_library_is_judged_whole_and_reported_by_member() {
         .collect();
     assert_eq!(files, [(member("fresh.o"), json!("runs")), (member("stale.o"), json!("fails"))]);
     assert_eq!(report["targets"][0]["verdict"], "partial");
+    assert_eq!(judge(&library, "--gpu H100 --allow no-kernel-image:libmixed.a"), "partial:");
     assert_eq!(report["findings"][0]["locations"][0]["file"], member("stale.o"));
 }
 
