@@ -177,7 +177,7 @@ impl Explanation {
                 explanation.later.push(id);
             }
         }
-        let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..hit.at]).count();
+        let line = 1 + hit.lines_dropped + memchr::memchr_iter(b'\n', &text.as_bytes()[..hit.at]).count();
         explanation.seen = Some(Sighting { line, text: quote(text, hit) });
         explanation.clues = clues.into_iter().filter_map(|clue| fill(clue, facts)).collect();
         explanation

@@ -12,44 +12,64 @@ const PLAIN: [bool; 256] = {
     table
 };
 
-/// The text without colours, stray bytes, escapes, typographic quotes and repeated spaces.
+const LONGEST_FOLDER: usize = 64;
+/// More than any escape needs to see of what follows it.
+const LOOKAHEAD: usize = 600;
+
+/// Takes out colours, stray bytes, escapes, typographic quotes and repeated spaces.
 ///
 /// The log's own lines end in `\n`. A break within one, from a progress bar or an escaped `\n`, becomes `\r`.
-pub(crate) fn clean(log: &[u8]) -> String {
-    let (text, ..) = encoding_rs::UTF_8.decode(log);
-    let mut out = String::with_capacity(text.len());
-    let mut rest = &*text;
-    // Where the last backslash of a Windows path was written.
-    let mut path_end = None;
-    loop {
-        let mut previous = out.as_bytes().last().copied().unwrap_or(b' ');
-        let special = rest.bytes().position(|byte| {
-            let repeats = (byte == b' ') & (previous == b' ');
-            previous = byte;
-            repeats | !PLAIN[usize::from(byte)]
-        });
-        let (plain, tail) = rest.split_at(special.unwrap_or(rest.len()));
-        out.push_str(plain);
-        let mut chars = tail.chars();
-        let Some(character) = chars.next() else { return out };
-        rest = chars.as_str();
-        match character {
-            '\x1b' => rest = after_escape_sequence(rest),
-            '\\' => rest = unescape(rest, &mut out, &mut path_end),
-            '\r' if rest.starts_with('\n') => {}
-            '\r' => out.push('\r'),
-            '‘' | '’' => out.push('\''),
-            '“' | '”' => out.push('"'),
-            '\u{fffd}' | '\u{feff}' | '\u{200b}' => {}
-            // Rich draws a box around tracebacks.
-            _ if character.is_whitespace() || character == '│' => {
-                rest = rest.trim_start_matches(' ');
-                push_space(&mut out);
-            }
-            _ if character.is_control() => {}
-            _ => out.push(character),
+#[derive(Default)]
+pub(crate) struct Cleaner {
+    /// How much has been written since the last backslash of a Windows path.
+    since_path: Option<usize>,
+}
+
+impl Cleaner {
+    /// Appends to `out`, and returns how much of `text` is done. Unless it is the last, its end must wait.
+    pub(crate) fn clean(&mut self, text: &str, last: bool, out: &mut String) -> usize {
+        let held = if last { 0 } else { LOOKAHEAD };
+        let mut path_end = self.since_path.map(|since| out.len() - since);
+        let mut rest = text;
+        while rest.len() > held {
+            let mut previous = out.as_bytes().last().copied().unwrap_or(b' ');
+            let ready = &rest.as_bytes()[..rest.len() - held];
+            let special = ready.iter().position(|&byte| {
+                let repeats = (byte == b' ') & (previous == b' ');
+                previous = byte;
+                repeats | !PLAIN[usize::from(byte)]
+            });
+            let (plain, tail) = rest.split_at(special.unwrap_or(ready.len()));
+            out.push_str(plain);
+            rest = if special.is_some() { rewrite(tail, out, &mut path_end) } else { tail };
         }
+        self.since_path = path_end.map(|end| out.len() - end).filter(|&since| since < LONGEST_FOLDER);
+        text.len() - rest.len()
     }
+}
+
+/// Writes what the first character stands for, and returns what follows it.
+fn rewrite<'a>(text: &'a str, out: &mut String, path_end: &mut Option<usize>) -> &'a str {
+    let mut chars = text.chars();
+    let Some(character) = chars.next() else { return text };
+    let rest = chars.as_str();
+    match character {
+        '\x1b' => return after_escape_sequence(rest),
+        '\\' => return unescape(rest, out, path_end),
+        '\r' if rest.starts_with('\n') => {}
+        '\r' => out.push('\r'),
+        '‘' | '’' => out.push('\''),
+        '“' | '”' => out.push('"'),
+        '\u{fffd}' | '\u{feff}' | '\u{200b}' => {}
+        // Rich draws a box around tracebacks.
+        _ if character.is_whitespace() || character == '│' => {
+            push_space(out);
+            return rest.trim_start_matches(' ');
+        }
+        _ if character.is_control() => {}
+        _ => out.push(character),
+    }
+    rest
 }
 
 fn push_space(out: &mut String) {
@@ -106,7 +126,7 @@ fn unescape<'a>(rest: &'a str, out: &mut String, path_end: &mut Option<usize>) -
 /// Whether the text ends in a drive or a folder, so that `\numba` goes on with the path.
 fn in_path(out: &str, path_end: Option<usize>) -> bool {
     let is_drive = matches!(out.as_bytes(), [.., b' ' | b'"' | b'\'' | b'\n', b'A'..=b'Z' | b'a'..=b'z', b':'] | [_, b':']);
-    let last_part = path_end.map(|start| &out[start..]).filter(|part| part.len() < 64);
+    let last_part = path_end.map(|start| &out[start..]).filter(|part| part.len() < LONGEST_FOLDER);
     let is_file = |part: &str| {
         part.rsplit_once('.')
             .is_some_and(|(stem, end)| !stem.is_empty() && end.starts_with(char::is_alphabetic))
@@ -118,6 +138,12 @@ fn in_path(out: &str, path_end: Option<usize>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn clean(log: &[u8]) -> String {
+        let mut out = String::new();
+        Cleaner::default().clean(&encoding_rs::UTF_8.decode(log).0, true, &mut out);
+        out
+    }
 
     #[test]
     fn decoration_is_removed() {

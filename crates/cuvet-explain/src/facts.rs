@@ -12,7 +12,7 @@ use crate::scan::{Hit, line_at, with_next_line};
 use crate::versions;
 
 /// How much is read for clues at the log's start, at its end and on each side of the error.
-const WINDOW: usize = 16 << 10;
+pub(crate) const WINDOW: usize = 16 << 10;
 /// A value is put into a sentence, so a longer one is cut.
 const LONGEST_VALUE: usize = 160;
 

@@ -134,7 +134,13 @@ pub(crate) static CODES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 });
 
 pub(crate) static MESSAGES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-    entries(data!("messages/loading.toml", "messages/building.toml", "messages/running.toml"))
+    entries(data!(
+        "messages/loading.toml",
+        "messages/building.toml",
+        "messages/running.toml",
+        "messages/platform.toml",
+        "messages/toolchain.toml"
+    ))
 });
 
 pub(crate) static CAUSES: LazyLock<HashMap<String, SharedCause>> = LazyLock::new(|| {

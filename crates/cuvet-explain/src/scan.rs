@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
 use regex::bytes::Regex;
 
 use crate::api;
@@ -16,7 +16,8 @@ use crate::lookup::code_numbered;
 /// How much of a very long line is read on each side of a match.
 const REACH: usize = 2000;
 /// From this size, the faster automaton repays the time that it takes to build.
-const LARGE_LOG: usize = 8 << 20;
+const LARGE_LOG: usize = 2 << 20;
+const LONGEST_SIGN: usize = 200;
 const MOST_CLUE_LINES: usize = 200;
 
 /// The first sighting of an entry.
@@ -26,17 +27,22 @@ pub(crate) struct Hit {
     pub(crate) line: Range<usize>,
     /// Where the words are.
     pub(crate) at: usize,
+    /// How many lines before it are no longer in the text.
+    pub(crate) lines_dropped: usize,
     /// What the rest of the log must show.
     pub(crate) when: &'static str,
     /// Only a number was printed, which old runtimes used differently.
     by_number: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Scan {
-    /// The most telling first.
     pub(crate) hits: Vec<Hit>,
     /// Lines that may name a GPU or a version, wherever they are.
     pub(crate) clue_lines: Vec<Range<usize>>,
+    /// How many of the log's lines are no longer in the text.
+    pub(crate) lines_dropped: usize,
+    searched: usize,
 }
 
 /// What some words are a sign of.
@@ -112,26 +118,41 @@ fn automaton(length: usize) -> &'static AhoCorasick {
     })
 }
 
-pub(crate) fn scan(text: &str) -> Scan {
-    let mut scan = Scan { hits: Vec::new(), clue_lines: Vec::new() };
-    let (mut line, mut signs) = (0..0, Vec::new());
-    for found in automaton(text.len()).find_overlapping_iter(text) {
-        if found.len() == 4 && !may_lead_to_number(&text.as_bytes()[found.start()..]) {
-            continue;
+impl Scan {
+    /// Looks at the words that end in `part`, which follows the part before.
+    pub(crate) fn search(&mut self, text: &str, part: Range<usize>) {
+        self.searched += part.len();
+        let (mut line, mut signs) = (0..0, Vec::new());
+        let input = Input::new(text).span(part.start.saturating_sub(LONGEST_SIGN)..part.end);
+        for found in automaton(self.searched).find_overlapping_iter(input) {
+            let is_idle = found.len() == 4 && !may_lead_to_number(&text.as_bytes()[found.start()..]);
+            if is_idle || found.end() <= part.start {
+                continue;
+            }
+            // The end of a cut line may have lost its context, so what is there starts a new one.
+            let cut = line.len() > REACH && found.end() + REACH / 4 > line.end && line.end < text.len();
+            if found.end() > line.end || (cut && !matches!(text.as_bytes()[line.end], b'\n' | b'\r')) {
+                self.judge(text, &line, &mut signs);
+                line = line_at(text, found.start());
+            }
+            signs.push((found.pattern().as_usize(), found.start()));
         }
-        // The end of a cut line may have lost its context, so what is there starts a new one.
-        let cut = line.len() > REACH && found.end() + REACH / 4 > line.end && line.end < text.len();
-        if found.end() > line.end || (cut && !matches!(text.as_bytes()[line.end], b'\n' | b'\r')) {
-            scan.judge(text, &line, &mut signs);
-            line = line_at(text, found.start());
-        }
-        signs.push((found.pattern().as_usize(), found.start()));
+        self.judge(text, &line, &mut signs);
     }
-    scan.judge(text, &line, &mut signs);
-    let named: Vec<usize> = scan.hits.iter().filter(|hit| !hit.by_number).map(|hit| hit.line.start).collect();
-    scan.hits.retain(|hit| !hit.by_number || !named.contains(&(hit.line.end + 1)));
-    scan.hits.sort_by_key(|hit| (hit.rank, hit.at));
-    scan
+
+    /// Where the last sighting or clue ends.
+    pub(crate) fn last_wanted(&self) -> usize {
+        let lines = self.hits.iter().map(|hit| &hit.line).chain(self.clue_lines.last());
+        lines.map(|line| line.end).max().unwrap_or(0)
+    }
+
+    /// Puts the most telling first, once all is searched.
+    pub(crate) fn rank_hits(&mut self) {
+        let named = self.hits.iter().filter(|hit| !hit.by_number);
+        let named: Vec<usize> = named.map(|hit| hit.line.start).collect();
+        self.hits.retain(|hit| !hit.by_number || !named.contains(&(hit.line.end + 1)));
+        self.hits.sort_by_key(|hit| (hit.rank, hit.at));
+    }
 }
 
 /// `cuda` is on nearly every line of some logs. Only a call's name or words such as `CUDA error` matter.
@@ -207,7 +228,7 @@ impl Scan {
                     hit.rank = own_rank.max(Rank::Vague);
                 }
                 if !seen_at(hit.rank) {
-                    self.hits.push(hit);
+                    self.hits.push(Hit { lines_dropped: self.lines_dropped, ..hit });
                 }
             }
             if stands_alone {
@@ -235,6 +256,7 @@ fn confirm(
         rank: entry.rank,
         line: line.clone(),
         at,
+        lines_dropped: 0,
         when: &entry.when,
         by_number: false,
     };

@@ -9,6 +9,9 @@ use crate::files;
 /// Accounts and hosts that identify nobody, and whose names are words of CUDA's own paths.
 const COMMON: [&str; 8] = ["root", "user", "nvidia", "cuda", "conda", "python", "local", "localhost"];
 
+/// A name of this length is masked even where more letters follow it, as in `/scratch/aliceenv`.
+const DISTINCTIVE: usize = 5;
+
 /// What identifies the person and the machine.
 pub struct Identity {
     home: Option<String>,
@@ -32,7 +35,15 @@ impl Identity {
     ) -> Self {
         let home =
             home.map(|home| home.trim_end_matches(['/', '\\']).to_owned()).filter(|home| home.len() > 1);
-        let mut names: Vec<_> = users.into_iter().map(|name| (name, "<user>")).collect();
+        // The home folder may be named otherwise than the account, and an account may carry its domain.
+        let folder = home.as_ref().and_then(|home| home.rsplit(['/', '\\']).next());
+        let folder = folder.filter(|_| home.as_ref().is_some_and(|home| is_personal(home)));
+        let mut names = Vec::new();
+        for user in users.into_iter().chain(folder.map(str::to_owned)) {
+            let bare = user.rsplit('\\').next().and_then(|name| name.split('@').next());
+            names.extend(bare.map(|bare| (bare.to_owned(), "<user>")));
+            names.push((user, "<user>"));
+        }
         for host in hosts {
             names.extend(host.split_once('.').map(|(short, _)| (short.to_owned(), "<host>")));
             names.push((host.trim().to_owned(), "<host>"));
@@ -53,15 +64,22 @@ impl Identity {
     }
 
     fn without(&self, text: &str) -> String {
-        let starts_path = |before: &str| !before.ends_with(|c: char| c.is_alphanumeric() || c == '/');
+        let starts_path = |before: &str, after: &str| {
+            !before.ends_with(|c: char| c.is_alphanumeric() || c == '/')
+                && !after.starts_with(|c: char| c.is_alphanumeric() || "._-".contains(c))
+        };
         let text = self.home.as_ref().map_or(text.to_owned(), |home| replace(text, home, "~", starts_path));
+        let text = ["/Users/", "\\Users\\"].iter().fold(text, |text, homes| mask_profiles(&text, homes));
         // Names are looked for in paths only: a user called `driver` must not garble the messages.
         let words = text.split_inclusive(' ').map(|word| {
             let mut word = mask_after(word, "GPU-", "<uuid>", |c| c.is_ascii_hexdigit() || c == '-');
             word = mask_after(&word, "MIG-", "<uuid>", |c| c.is_ascii_hexdigit() || c == '-');
             if word.contains(['/', '\\']) {
                 for (name, mask) in &self.names {
-                    word = replace(&word, name, mask, |before| !before.ends_with(char::is_alphabetic));
+                    word = replace(&word, name, mask, |before, after| {
+                        let alone = !after.starts_with(char::is_alphabetic) || name.len() >= DISTINCTIVE;
+                        alone && !before.ends_with(char::is_alphabetic)
+                    });
                 }
                 for homes in ["/home/", "/Users/", "\\Users\\"] {
                     word = mask_after(&word, homes, "<user>", |c| c.is_alphanumeric() || "._-@".contains(c));
@@ -82,17 +100,35 @@ fn account() -> Option<String> {
     line.split(':').next().map(str::to_owned)
 }
 
-/// Replaces `name`, in any letter case, where no letter follows it and `may_follow` accepts what precedes it.
-fn replace(text: &str, name: &str, mask: &str, may_follow: impl Fn(&str) -> bool) -> String {
+/// Replaces `name`, in any letter case, where `fits` accepts what precedes and what follows it.
+fn replace(text: &str, name: &str, mask: &str, fits: impl Fn(&str, &str) -> bool) -> String {
     let (mut result, mut done) = (String::new(), 0);
     for (start, _) in text.to_ascii_lowercase().match_indices(&name.to_ascii_lowercase()) {
         let end = start + name.len();
-        if may_follow(&text[..start]) && !text[end..].starts_with(char::is_alphabetic) {
+        if fits(&text[..start], &text[end..]) {
             result.extend([&text[done..start], mask]);
             done = end;
         }
     }
     result + &text[done..]
+}
+
+/// Whether a home folder is a person's, not a service's such as `/tmp` or `/var/lib/app`.
+fn is_personal(home: &str) -> bool {
+    let parent = home.rsplit_once(['/', '\\']).map_or("", |(parent, _)| parent).to_ascii_lowercase();
+    parent.contains("home") || parent.contains("user")
+}
+
+/// Masks each whole folder name after `homes`. Windows allows spaces in it, and WSL shows it under `/mnt/c`.
+fn mask_profiles(text: &str, homes: &str) -> String {
+    let mut pieces = text.split(homes);
+    let mut result = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_alphanumeric() || " .'_-@".contains(c));
+        let masked = if rest.starts_with(['/', '\\']) { ["<user>", rest] } else { ["", piece] };
+        result.extend([homes].into_iter().chain(masked));
+    }
+    result
 }
 
 /// Replaces the run of `part` characters after each `marker`.
@@ -124,6 +160,19 @@ mod tests {
             ("/home/other/lib:/mnt/c/Users/A.B/x", "/home/<user>/lib:/mnt/c/Users/<user>/x"),
             ("GPU-8932f937-d72c,1", "GPU-<uuid>,1"),
             ("mark /usr/local/nvidia/lib", "mark /usr/local/nvidia/lib"),
+        ] {
+            assert_eq!(identity.without(text), expected);
+        }
+    }
+
+    #[test]
+    fn names_are_known_in_their_other_forms() {
+        let identity = Identity::new(Some("/nfs/home/asmith".into()), [r"LAB\alice".to_owned()], []);
+        for (text, expected) in [
+            ("/scratch/asmith/aliceenv/lib", "/scratch/<user>/<user>env/lib"),
+            ("/nfs/home/asmith2/lib", "/nfs/home/<user>2/lib"),
+            ("/mnt/c/Users/Ann Lee/lib:/opt", "/mnt/c/Users/<user>/lib:/opt"),
+            (r"add D:\Users\Ann Lee\bin to it", r"add D:\Users\<user>\bin to it"),
         ] {
             assert_eq!(identity.without(text), expected);
         }

@@ -157,6 +157,8 @@ fn undeclared(name: &str) -> Option<Advice> {
 
 /// `rest` begins with the symbol, perhaps decorated as `__imp_cuInit` or `_cuInit@4`.
 fn unresolved(rest: &str) -> Option<Advice> {
+    // GNU ld says "reference to symbol" where the library is only an indirect dependency.
+    let rest = rest.strip_prefix(" symbol ").unwrap_or(rest);
     let word = words(rest).next()?;
     let symbol = word.trim_start_matches("__imp_").trim_start_matches('_');
     let launch_code = ["__cudaRegister", "__cudaUnregister", "__cudaPush", "__cudaPop", "__cudaInitModule"];

@@ -26,6 +26,8 @@ fn cases() -> Vec<Case> {
         include_str!("../logs/loading.toml"),
         include_str!("../logs/building.toml"),
         include_str!("../logs/running.toml"),
+        include_str!("../logs/platform.toml"),
+        include_str!("../logs/toolchain.toml"),
         include_str!("../logs/codes.toml"),
         include_str!("../logs/harmless.toml"),
     ];

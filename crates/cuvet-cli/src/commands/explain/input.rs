@@ -2,42 +2,98 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, BufReader, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use cuvet_explain::LogReader;
 use cuvet_rules::phrase;
 
 const LARGEST_LOG: u64 = 2 << 30;
+/// Longer input is a log, not a name.
+const LONGEST_NAME: usize = 200;
 
+#[derive(Default)]
 pub(super) struct Input {
-    pub(super) bytes: Vec<u8>,
+    pub(super) log: LogReader,
+    /// The first bytes: one more than a name can have.
+    start: Vec<u8>,
     /// The only argument, if it names no file.
     word: Option<PathBuf>,
 }
 
+impl Write for Input {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.start.extend(bytes.iter().take(LONGEST_NAME + 1 - self.start.len()));
+        self.log.push(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Input {
     pub(super) fn read(query: &[OsString]) -> Result<Self> {
-        let bytes = match query {
+        let mut input = Self::default();
+        match query {
             [] if io::stdin().is_terminal() => {
                 bail!(
                     "give an error's number, name or message, a rule, a log file, or `-` for standard input"
                 )
             }
-            [] => standard_input()?,
-            [only] if only == "-" => standard_input()?,
-            [only] if is_file(Path::new(only)) => file(Path::new(only))?,
-            several if several.iter().all(|word| is_file(Path::new(word))) => {
-                let logs: Result<Vec<_>> = several.iter().map(|path| file(Path::new(path))).collect();
-                let text = |log: &Vec<u8>| encoding_rs::UTF_8.decode(log).0.into_owned();
-                logs?.iter().map(text).collect::<Vec<_>>().join("\n").into_bytes()
+            [] => input.add_standard_input()?,
+            [only] if only == "-" => input.add_standard_input()?,
+            paths if paths.iter().all(|word| is_file(Path::new(word))) => {
+                for path in paths.iter().map(Path::new) {
+                    input.add_file(path).with_context(|| format!("cannot read {}", path.display()))?;
+                }
             }
             words => {
-                let bytes = words.join(" ".as_ref()).into_encoded_bytes();
-                return Ok(Self { bytes, word: (words.len() == 1).then(|| words[0].clone().into()) });
+                input.write_all(words.join(" ".as_ref()).as_encoded_bytes())?;
+                input.word = (words.len() == 1).then(|| words[0].clone().into());
             }
-        };
-        Ok(Self { bytes, word: None })
+        }
+        Ok(input)
+    }
+
+    /// The whole input, if it is one short line.
+    pub(super) fn name(&self) -> Option<String> {
+        let text = (self.start.len() <= LONGEST_NAME).then(|| encoding_rs::UTF_8.decode(&self.start).0)?;
+        Some(text.trim().to_owned()).filter(|name| !name.contains('\n'))
+    }
+
+    fn add_standard_input(&mut self) -> Result<()> {
+        self.add(io::stdin(), 0).context("cannot read standard input")
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        self.add(file, size)
+    }
+
+    fn add(&mut self, mut source: impl Read, size: u64) -> Result<()> {
+        let too_large =
+            || format!("a log may have {}; pass a part, as with `tail -c 1G`", phrase::bytes(LARGEST_LOG));
+        ensure!(size <= LARGEST_LOG, too_large());
+        let mut magic = Vec::new();
+        source.by_ref().take(4).read_to_end(&mut magic)?;
+        // A program holds the text of every error that it can print, and would be explained as if it had failed.
+        match magic[..] {
+            [0x7f, b'E', b'L', b'F'] | [b'M', b'Z', 0x78 | 0x90, 0] | [b'P', b'K', 3, 4] => bail!(
+                "it is a program, library or archive, not a log; `cuvet check` and `cuvet inspect` read those"
+            ),
+            [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd] | [0xfd, b'7', b'z', b'X'] => {
+                bail!("it is compressed; unpack it into `cuvet explain -`")
+            }
+            _ => {}
+        }
+        let whole = magic.as_slice().chain(source).take(LARGEST_LOG + 1);
+        ensure!(io::copy(&mut BufReader::with_capacity(1 << 16, whole), self)? <= LARGEST_LOG, too_large());
+        self.log.end_file();
+        Ok(())
     }
 
     /// An argument that means nothing as text and looks like a path was meant as one.
@@ -59,39 +115,4 @@ impl Input {
 fn is_file(path: &Path) -> bool {
     let is_number = path.to_str().is_some_and(|text| text.parse::<u32>().is_ok());
     !is_number && path.metadata().is_ok_and(|metadata| !metadata.is_dir())
-}
-
-fn standard_input() -> Result<Vec<u8>> {
-    log(io::stdin(), 0).context("cannot read standard input")
-}
-
-fn file(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
-        log(file, size)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-fn log(mut source: impl Read, size: u64) -> Result<Vec<u8>> {
-    let too_large =
-        || format!("a log may have {}; pass a part, as with `tail -c 1G`", phrase::bytes(LARGEST_LOG));
-    ensure!(size <= LARGEST_LOG, too_large());
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    source.by_ref().take(4).read_to_end(&mut bytes)?;
-    // A program holds the text of every error that it can print, and would be explained as if it had failed.
-    match bytes[..] {
-        [0x7f, b'E', b'L', b'F'] | [b'M', b'Z', 0x78 | 0x90, 0] | [b'P', b'K', 3, 4] => {
-            bail!(
-                "it is a program, library or archive, not a log; `cuvet check` and `cuvet inspect` read those"
-            )
-        }
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd] | [0xfd, b'7', b'z', b'X'] => {
-            bail!("it is compressed; unpack it into `cuvet explain -`")
-        }
-        _ => source.take(LARGEST_LOG).read_to_end(&mut bytes)?,
-    };
-    ensure!(bytes.len() as u64 <= LARGEST_LOG, too_large());
-    Ok(bytes)
 }

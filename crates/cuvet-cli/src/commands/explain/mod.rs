@@ -5,16 +5,13 @@ mod text;
 
 use std::ffi::OsString;
 
-use cuvet_explain::Explanation;
+use cuvet_explain::{Explanation, LogReader};
 use cuvet_rules::{Rule, Severity};
 use serde::Serialize;
 
 use crate::options::{Allow, PlainFormat};
 use crate::render;
 use input::Input;
-
-/// Longer input is a log, not a name.
-const LONGEST_NAME: usize = 200;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -53,10 +50,10 @@ struct Manual {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
-    let input = Input::read(&args.query)?;
-    let name = (input.bytes.len() <= LONGEST_NAME).then(|| encoding_rs::UTF_8.decode(&input.bytes).0);
-    let name = name.as_deref().map(str::trim).filter(|name| !name.contains('\n'));
-    let answer = answer(name, &input.bytes);
+    let mut input = Input::read(&args.query)?;
+    let name = input.name();
+    let name = name.as_deref();
+    let answer = answer(name, std::mem::take(&mut input.log));
     let found = answer.rule.is_some() || !answer.errors.is_empty();
     if !found {
         input.refuse_missing_file()?;
@@ -72,7 +69,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     Ok(u8::from(!found))
 }
 
-fn answer(name: Option<&str>, log: &[u8]) -> Answer {
+fn answer(name: Option<&str>, log: LogReader) -> Answer {
     if let Some(rule) = name.and_then(rule_named) {
         let manual = Manual {
             name: rule.name,
@@ -84,7 +81,7 @@ fn answer(name: Option<&str>, log: &[u8]) -> Answer {
     }
     let mut errors = name.map(cuvet_explain::look_up).unwrap_or_default();
     if errors.is_empty() {
-        errors.extend(cuvet_explain::explain_log(log));
+        errors.extend(log.finish());
     }
     Answer { errors, rule: None }
 }
