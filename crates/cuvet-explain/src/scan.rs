@@ -161,8 +161,10 @@ fn may_lead_to_number(text: &[u8]) -> bool {
     else {
         return true;
     };
-    let next =
-        rest.strip_prefix(b" ").or(rest.strip_prefix(b"_")).unwrap_or(rest).get(..3).unwrap_or_default();
+    let next = match rest {
+        [b',' | b'.' | b':', b' ', next @ ..] | [b' ' | b'_', next @ ..] | next => next,
+    };
+    let next = next.get(..3).unwrap_or_default();
     (word == b"cuda" && rest.first().is_some_and(u8::is_ascii_uppercase))
         || [b"err", b"fai", b"res", b"run", b"dri", b"api"]
             .iter()
@@ -191,6 +193,8 @@ static SPEAKS_OF_CUDA: LazyLock<Regex> = LazyLock::new(|| {
 /// Source code that tests for an error, and other vendors' runtimes, which borrow CUDA's words.
 static IS_NO_REPORT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"[=!]= ?[\w.:]*$|\b(?:case|except) \(?[\w.:]*$|\bHIP error|\bhipError"));
+/// A traceback shows the code around each frame, with errors that were never raised.
+static IS_QUOTED_SOURCE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-i)(?:^| )raise [\w.]+\("));
 static BEFORE_VARIANT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?:Error: |\bErr\(|value: |Cuda\w*\(|CudaError::|(?-i:\bError))$"));
 static IS_WARNING: LazyLock<Regex> = LazyLock::new(|| {
@@ -226,6 +230,9 @@ impl Scan {
                 let before = &text.as_bytes()[line.start..hit.at];
                 if IS_WARNING.is_match(before) && !IS_FATAL_WARNING.is_match(text[line.clone()].as_bytes()) {
                     hit.rank = own_rank.max(Rank::Vague);
+                }
+                if IS_QUOTED_SOURCE.is_match(before) {
+                    hit.rank = own_rank.max(Rank::Noise);
                 }
                 if !seen_at(hit.rank) {
                     self.hits.push(Hit { lines_dropped: self.lines_dropped, ..hit });
@@ -300,7 +307,7 @@ static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
     regex(&[
         r"\[(\d{1,3})\] Call to cu".to_owned(),
         format!(r"\b(cuda|nvrtc|cublas)[ _]?(?:runtime |driver )?(?:api )?(?:error|failure|result)(?:_t)?(?: code| unknown)?[ :=(#\[]{{1,3}}(\d{{1,3}}){end}"),
-        r"\bcuda (?:runtime |driver )?(?:api )?error\b.*\b(?:code|error)[ =:(]{1,3}(\d{1,3})\b".to_owned(),
+        r"\bcuda[,.:]? (?:runtime |driver )?(?:api )?error\b.*\b(?:code|error)[ =:(]{1,3}(\d{1,3})\b".to_owned(),
         r"\b(?:CUresult|UNKNOWN_CUDA_ERROR|CuError\(code)[ :=(]{1,3}(\d{1,3})\b".to_owned(),
         format!(r"(?-i:\b(cu(?:da)?[A-Z]\w+))(?:\(.*\))?(?::? (?:failed|returned|returns|error)| ?->| ?=|: (?:unknown )?(?:error|err|status|result|rc))(?:[ :=(,]*(?:with|unknown|error|code|status|result|rc|err))*[ :=(]*(\d{{1,3}}){end}"),
         r"\berror(?: code)?[ :=]{1,2}(\d{1,3}) (?:from|in|at|calling) (?-i:cu(?:da)?[A-Z])".to_owned(),

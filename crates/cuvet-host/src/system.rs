@@ -27,6 +27,8 @@ pub(crate) fn read(root: &Path) -> System {
         os: env::consts::OS.into(),
         processor: env::consts::ARCH.into(),
         container: [".dockerenv", "run/.containerenv", ".singularity.d"].into_iter().any(exists)
+            // LXC leaves no other trace under cgroup v2. To systemd, WSL is a container too.
+            || !["", "wsl"].contains(&text("run/systemd/container").trim())
             || ["/docker", "/kubepods", "/lxc"].iter().any(|name| groups.contains(name))
             || ["container", "KUBERNETES_SERVICE_HOST"]
                 .into_iter()
@@ -94,6 +96,12 @@ mod tests {
             assert_eq!(found.kernel_module.as_deref(), Some("580.65.06"));
         }
         assert_eq!(system(&[]).kernel_module, None);
+    }
+
+    #[test]
+    fn lxc_is_a_container_and_wsl_is_not() {
+        assert!(system(&[("run/systemd/container", "lxc\n")]).container);
+        assert_eq!(system(&[("run/systemd/container", "wsl\n")]).container, system(&[]).container);
     }
 
     #[test]

@@ -28,6 +28,9 @@ pub(super) fn check(machine: &Machine) -> Option<Finding> {
     }
     Some(if missing.is_empty() {
         return None;
+    } else if system.container && missing == ["/dev/nvidia-uvm"] {
+        finding("this container has the GPU but lacks /dev/nvidia-uvm, which nvidia-smi does not need and CUDA does")
+            .help("on the host, run `sudo nvidia-modprobe -u -c 0`; then restart the container with that node too")
     } else if system.container {
         finding(&format!("this container lacks the GPU's device nodes {}", listed(&missing)))
             .notes(

@@ -214,6 +214,15 @@ fn no_device() {
 }
 
 #[test]
+fn a_container_may_lack_only_the_uvm_node() {
+    let change = |m: &mut Machine| {
+        m.system.container = true;
+        m.system.device_nodes.retain(|node| node.path != "/dev/nvidia-uvm");
+    };
+    assert!(failing(999, change, &["error[no-device]"]).contains("on the host, run `sudo nvidia-modprobe"));
+}
+
+#[test]
 fn device_permissions() {
     let deny = |m: &mut Machine| m.system.device_nodes.iter_mut().for_each(|node| node.denied = true);
     insta::assert_snapshot!(failing(100, deny, &["error[device-permissions]"]));
