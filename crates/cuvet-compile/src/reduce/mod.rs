@@ -44,7 +44,7 @@ pub fn reduce(
     let (text, anchor) = (job.source.clone(), anchor(job, &expected));
     let mut reducer = Reducer { text, attempts: 0, deadline, progress, anchor, spares_anchor: false };
     let holds = |source: &str| errors(toolchain, job, source).is_ok_and(|found| is_within(&found, &expected));
-    let mut stage = 0;
+    let (mut stage, mut settled) = (0, false);
     // The quick compiler may see another error or none, and the error's own line then keeps the cuts honest.
     // It may also stop at a host header, so it is asked again as each coarse pass clears more away.
     while let Some(quick) = quick.filter(|quick| quick.path != toolchain.path && stage <= COARSE) {
@@ -58,6 +58,7 @@ pub fn reduce(
             reducer.run(PASSES, true, &|source| ask(source).is_some_and(|found| is_within(&found, &seen)));
             reducer.spares_anchor = false;
             if holds(&reducer.text) {
+                settled = seen.first() == expected.first();
                 break;
             }
             reducer.text = before;
@@ -65,7 +66,9 @@ pub fn reduce(
         reducer.run(&PASSES[stage..=stage], false, &holds);
         stage += 1;
     }
-    reducer.run(PASSES, true, &holds);
+    if !settled {
+        reducer.run(PASSES, true, &holds);
+    }
     let minimal = Instant::now() < deadline;
     let tidied = tidy(&reducer.text);
     let message = |errors: &[Error]| errors.first().map(|(message, ..)| message.clone());
