@@ -16,11 +16,11 @@ from collections.abc import Callable
 from typing import Any
 
 PAIRS = 10
-ROUNDS = 24
+ROUNDS = 14
 # Student's t at 95%, for one degree of freedom fewer than there are pairs.
 T_95 = 2.262
-# The steps of one burst, which lasts about 40 ms.
-BURSTS = {"launch_loop": 15000, "torch_small_ops": 8000, "torch_training": 4}
+# The steps of one burst, which lasts about 50 ms.
+BURSTS = {"launch_loop": 10000, "torch_small_ops": 6000, "torch_training": 4}
 
 
 def serve(name: str) -> None:

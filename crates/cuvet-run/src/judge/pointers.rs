@@ -27,11 +27,9 @@ impl Judge<'_> {
             code,
             Some(CUresult::INVALID_VALUE | CUresult::NOT_FOUND | CUresult::HOST_MEMORY_NOT_REGISTERED)
         );
-        if proven.is_some() || !refused {
-            return proven;
-        }
-        let finding =
-            self.direction(accesses).or_else(|| accesses.iter().find_map(|access| self.refused(access)))?;
+        let guessed =
+            || self.direction(accesses).or_else(|| accesses.iter().find_map(|access| self.refused(access)));
+        let finding = proven.or_else(|| refused.then(guessed)?)?;
         let misleading = (code == Some(CUresult::NOT_FOUND))
             .then_some("this code's text is \"named symbol not found\", but no symbol is involved");
         Some(finding.notes(misleading))

@@ -146,3 +146,19 @@ fn a_crash_in_a_child_of_a_shell_is_found() {
         &["[driver-crash]", "`cuLaunchKernel` of `fill`"],
     );
 }
+
+#[test]
+fn the_guides_show_what_is_printed() {
+    let guides = ["pointers", "libraries"]
+        .map(|name| fs::read_to_string(repository().join(format!("docs/guides/{name}.md"))).unwrap());
+    let blocks = Vec::from_iter(guides.iter().flat_map(|guide| guide.split("```text\n$ cuvet run ").skip(1)));
+    assert_eq!(blocks.len(), 4);
+    for block in blocks {
+        let mut lines = block.lines().take_while(|line| *line != "```");
+        let report = outcome(&Vec::from_iter(lines.next().unwrap().split(' '))).stderr;
+        let mut printed = report.lines();
+        for line in lines.filter(|line| *line != "...") {
+            assert!(printed.any(|printed| printed == line), "no {line:?} in\n{report}");
+        }
+    }
+}
