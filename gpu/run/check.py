@@ -47,7 +47,7 @@ def mistake(row: list[str]) -> Outcome:
     placed = re.search(re.escape(finding) + r".*\n  --> \S+\.(cu|cpp|py):\d+", bad.stderr)
     if not placed and "stripped" not in command and "driver-crash" not in finding:
         faults.append("wanted the user's line")
-    # What a destroyed handle does is left to chance, and the flags change the program's course on purpose.
+    # What a destroyed handle or an address read as a count does is left to chance, and flags change the course.
     by_chance = re.search("destroyed|reset|unloaded|wrong_order|[.]py", command)
     if not flags and not by_chance:
         alone = run(words, None)
