@@ -57,6 +57,14 @@ def hook(cupy: Any) -> None:
         stand_in.__module__, stand_in.__qualname__ = "cupy", stand_in.__name__
         stand_in.__doc__ = stand_in.__base__.__doc__
         setattr(cupy, stand_in.__name__, stand_in)
+        _rebind(stand_in)
+
+
+def _rebind(stand_in: type) -> None:
+    """Imports stand above `enable()`, so its callers may already have the original class under a name of theirs."""
+    for frame, _ in judge.callers():
+        names = [name for name, value in list(frame.f_globals.items()) if value is stand_in.__base__]
+        frame.f_globals.update(dict.fromkeys(names, stand_in))
 
 
 def _source(cupy: Any, code: str | None, options: Any, backend: str) -> Json:

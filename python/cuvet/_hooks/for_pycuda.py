@@ -300,12 +300,14 @@ def _describe_prepared(driver: Any, form: str, args: Sequence[Any]) -> list[Desc
     """A prepared call converts each argument to the type that `prepare` was given, so that type is judged."""
     codes: list[str] = []
     for count, code in re.findall(r"(\d*)([^\d\s@])", form):
-        codes += [count + code] if code == "s" else [code] * int(count or 1) * (code != "x")
-    if len(codes) != len(args):
+        codes += [count + code] if code in "sx" else [code] * int(count or 1)
+    if "x" in form:
+        args = [None] * len(codes)  # Padding takes no argument, so only the format is judged.
+    elif len(codes) != len(args):
         return [values.UNKNOWN] * len(args)
     described: list[Described] = []
     for code, arg in zip(codes, args):
-        if code.endswith("s"):
+        if code.endswith(("s", "x")):
             described.append(({"kind": "record", "size": int(code[:-1] or 1)}, ()))
         elif code in "PlLqQ" and isinstance(arg, (driver.DeviceAllocation, driver.PooledDeviceAllocation)):
             described.append(_allocation(arg))

@@ -81,7 +81,8 @@ def text(value: object) -> str:
     )
 
 
-def _callers() -> Any:
+def callers() -> Any:
+    """Each frame outside the hooks, innermost first, with its module's name."""
     frame: Any = sys._getframe(1)
     while frame:
         if os.path.dirname(frame.f_code.co_filename) != _FOLDER:
@@ -91,7 +92,7 @@ def _callers() -> Any:
 
 def place() -> Json:
     """The user's line: the innermost one outside cuvet and the libraries."""
-    for frame, module in _callers():
+    for frame, module in callers():
         if module.partition(".")[0] not in _LIBRARIES:
             file, function = frame.f_code.co_filename, frame.f_code.co_name
             return {
@@ -104,5 +105,5 @@ def place() -> Json:
 
 def wanted() -> bool:
     """Whether to check a kernel that is being created. Those that the libraries write themselves are right."""
-    modules = (module for _, module in _callers() if module != "pycuda.compiler")
+    modules = (module for _, module in callers() if module != "pycuda.compiler")
     return State.ask is not None and next(modules, "").partition(".")[0] not in _LIBRARIES

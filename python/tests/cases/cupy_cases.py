@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cupy as cp
 import numpy as np
+from cupy import RawKernel
 from harness import correct, main, mistake
 
 ON_GPU = "CUVET_TEST_MACHINE" not in os.environ
@@ -140,6 +141,11 @@ def unpickled_kernel(bad):
     copy(*SHAPE, (numbers(np.float64 if bad else np.float32), FOUR))  # here
 
 
+@mistake("error", "argument-type", "float64 array")
+def class_imported_by_name(bad):
+    RawKernel(SOURCE, "double_it")(*SHAPE, (numbers(np.float64 if bad else np.float32), FOUR))  # here
+
+
 @correct
 def deliberate_uses():
     floats, point = numbers(), np.zeros(1, [("x", "f4"), ("y", "f4"), ("tag", "i4")])
@@ -183,6 +189,14 @@ if ON_GPU:
     def nvcc_backend(bad):
         data = numbers(np.float64 if bad else np.float32)
         cp.RawKernel(SOURCE, "double_it", backend="nvcc")(*SHAPE, (data, FOUR))  # here
+
+    @correct
+    def a_view_for_a_carray():
+        source = """#include <cupy/carray.cuh>
+        extern "C" __global__ void twice(CArray<float, 1> x) { x[(ptrdiff_t)threadIdx.x] *= 2; }"""
+        data = numbers(count=8)
+        cp.RawKernel(source, "twice")(*SHAPE, (data[::2],))
+        assert data.tolist() == [0, 1, 4, 3, 8, 5, 12, 7]
 
     @correct
     def cupys_own_kernels():

@@ -193,6 +193,13 @@ def deliberate_uses():
 
 
 @correct
+def padding_in_a_prepared_format():
+    out = gpuarray.to_gpu(numbers())
+    kernel("shift").prepare("i12x4fP").prepared_call((1, 1), (4, 1, 1), 4, 0, 0, 0, 3, out.gpudata)
+    assert not ON_GPU or out.get()[0] == 7
+
+
+@correct
 def an_allocation_put_to_another_use():
     allocation = cuda.to_device(numbers(np.float64))
     cuda.memset_d8(allocation, 0, 32)

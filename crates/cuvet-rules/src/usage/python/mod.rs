@@ -22,7 +22,9 @@ pub use missing_context::missing_context;
 pub use strided_view::STRIDED_VIEW;
 pub use value::{Passed, Value, View};
 
-use super::{Api, Argument, Signature, argument_count, argument_type, check_arguments, number_for_pointer};
+use super::{
+    Api, Argument, Parameter, Signature, argument_count, argument_type, check_arguments, number_for_pointer,
+};
 use crate::{Finding, Severity};
 
 /// What the rules say about a call's arguments.
@@ -43,6 +45,7 @@ pub fn check_call(signature: &Signature, values: &[Value], api: Api) -> Judgemen
             ranges: Vec::new(),
         };
     }
+    let values = &as_received(signature, values, api);
     let each = || values.iter().enumerate();
     let mut findings: Vec<Finding> = each()
         .filter_map(|(index, value)| {
@@ -71,7 +74,7 @@ pub fn check_call(signature: &Signature, values: &[Value], api: Api) -> Judgemen
 
     // A dtype that is only a hint can give a warning at most, so the arguments are first judged without those.
     let mut proven = arguments.clone();
-    for (index, _) in each().filter(|(_, value)| value.dtype_is_a_hint()) {
+    for (index, _) in each().filter(|(index, value)| value.dtype_is_a_hint(&signature.params[*index])) {
         proven[index].shape = Shape::Pointer(Box::new(Shape::Opaque));
     }
     findings.extend(check_arguments(signature, &proven, api).or_else(|| {
@@ -85,4 +88,17 @@ pub fn check_call(signature: &Signature, values: &[Value], api: Api) -> Judgemen
         findings = vec![findings.swap_remove(error)];
     }
     Judgement { findings, ranges }
+}
+
+/// CuPy follows an array's address with its size, shape and strides, all of which a `CArray` parameter reads.
+fn as_received(signature: &Signature, values: &[Value], api: Api) -> Vec<Value> {
+    let received = |(value, param): (&Value, &Parameter)| {
+        let is_struct = param.size > 16 && param.ty.as_ref().is_none_or(|ty| ty.shape == Shape::Opaque);
+        if api == Api::CuPy && value.kind == Passed::Array && is_struct {
+            Value::default()
+        } else {
+            value.clone()
+        }
+    };
+    values.iter().zip(&signature.params).map(received).collect()
 }

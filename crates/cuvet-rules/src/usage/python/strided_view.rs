@@ -10,7 +10,8 @@ crate::rule! {
     ///
     /// A call passes if one of its integers is the view's stride, in elements or bytes. It gives a warning if the
     /// kernel could know the stride in another way: the view has several axes, whose leading dimension is often
-    /// compiled in, or another argument is a struct or an array of integers.
+    /// compiled in; another argument is a struct or an array of integers; or the view may be a column or the
+    /// diagonal of a square matrix whose side is passed.
     ///
     /// Pass a contiguous copy, and copy the result back; or pass the strides, and index with them.
     pub static STRIDED_VIEW = Error("strided-view");
@@ -34,7 +35,14 @@ pub(super) fn strided_view(
         Passed::Array | Passed::Allocation => value.view.is_none() && value.has_integers(),
         kind => matches!(kind, Passed::Host | Passed::Record | Passed::Unknown),
     };
-    let proven = steps.len() == 1 && steps[0] != 0 && !others().any(may_hold_strides);
+    // The side of a square matrix is also the stride of its columns, and one more that of its diagonal.
+    let may_give_stride = |value: &Value| {
+        let stride = i128::from(steps[0]) / i128::from(view.item_size.max(1));
+        value.integer.is_some_and(|side| side == stride || side == stride - 1)
+    };
+    let proven = steps.len() == 1
+        && steps[0] != 0
+        && !others().any(|value| may_hold_strides(value) || may_give_stride(value));
     let tuple =
         |items: Vec<String>| format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" });
     let what = if transposed { "a transposed" } else { "a non-contiguous" };

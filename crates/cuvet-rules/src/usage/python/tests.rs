@@ -87,7 +87,7 @@ fn integer_widths() {
 #[test]
 fn strided_views() {
     assert_snapshot!(said(&[
-        (CuPy, "float*, int", &[view(&[2], &[8]), int(4, 2)]),
+        (CuPy, "float*, int", &[view(&[4], &[8]), int(4, 4)]),
         (PyCuda, "float*", &[view(&[4, 2], &[32, 4])]),
         (CuPy, "float*, int", &[view(&[3, 4], &[4, 12]), int(4, 3)]),
     ]));
@@ -128,4 +128,32 @@ fn deliberate_uses_pass() {
     for (api, params, values) in calls {
         assert_eq!(check_call(&kernel(params), values, *api).findings, [], "{params}");
     }
+}
+
+#[test]
+fn calls_that_may_be_right_are_not_refused() {
+    let calls: &[(&str, &[Value])] = &[
+        ("float*, int", &[view(&[8], &[32]), int(4, 8)]),
+        ("float*, int", &[view(&[8], &[36]), int(4, 8)]),
+        ("unsigned short*", &[array("float16")]),
+        ("__nv_bfloat16*", &[array("int16")]),
+        ("float*", &[array("int8")]),
+    ];
+    for (params, values) in calls {
+        let findings = check_call(&kernel(params), values, CuPy).findings;
+        assert_eq!(
+            findings.iter().map(|it| it.severity).collect::<Vec<_>>(),
+            [Severity::Warning],
+            "{params}"
+        );
+    }
+}
+
+#[test]
+fn cupy_fills_a_carray() {
+    let layout = [Param { offset: 0, size: 48, pointer: false }];
+    let signature = Signature::new(Name::declared("k", "CArray<float, 2, false, true>"), &layout);
+    let matrix = [view(&[4, 2], &[32, 4])];
+    assert_eq!(check_call(&signature, &matrix, CuPy).findings, []);
+    assert_eq!(check_call(&signature, &matrix, PyCuda).findings[0].severity, Severity::Error);
 }

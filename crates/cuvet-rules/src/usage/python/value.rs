@@ -82,9 +82,15 @@ impl Value {
     }
 
     /// An allocation may since have been put to another use, and an array of bytes often stands for raw memory.
-    pub(super) fn dtype_is_a_hint(&self) -> bool {
-        self.kind == Passed::Allocation
-            || self.kind == Passed::Array && self.dtype.as_deref() == Some("uint8")
+    /// One 16-bit type stands for another where Python or the kernel lacks it, as NumPy lacks bfloat16.
+    pub(super) fn dtype_is_a_hint(&self, param: &Parameter) -> bool {
+        let is_16_bits =
+            |shape: &Shape| matches!(shape, Shape::Scalar(it) | Shape::Vector(it, _) if it.size == 2);
+        let takes_16_bits =
+            param.ty.as_ref().is_some_and(|ty| matches!(&ty.shape, Shape::Pointer(to) if is_16_bits(to)));
+        let stands_in = matches!(self.dtype.as_deref(), Some("uint8" | "int8"))
+            || takes_16_bits && is_16_bits(&self.element());
+        self.kind == Passed::Allocation || self.kind == Passed::Array && stands_in
     }
 
     /// What it is, to follow "is".
