@@ -36,6 +36,7 @@ struct Uses {
     statements: Vec<usize>,
     /// What binds it in each scope, in order; `None` if a function declares it `global` or `nonlocal`.
     bindings: OnceCell<Option<Bindings>>,
+    may_change_in_place: OnceCell<bool>,
 }
 
 type Bindings = HashMap<Option<usize>, Vec<(usize, Binding)>>;
@@ -95,7 +96,7 @@ impl<'a> Script<'a> {
     }
 
     fn sum(&self, range: Range<usize>, statement: usize, depth: usize) -> Option<Value> {
-        self.steps.set(self.steps.get() + 1);
+        self.steps.set(self.steps.get() + 1 + range.len() / 8);
         if depth > DEEPEST || self.steps.get() > MOST_STEPS {
             return None;
         }
@@ -217,14 +218,45 @@ impl<'a> Script<'a> {
                     continue;
                 }
             };
-            return match binding {
+            let value = match binding {
                 Binding::Assigns(value) => self.sum(value.clone(), *at, depth + 1),
                 Binding::Appends(more) => {
                     add(self.lookup(name, *at, depth + 1)?, self.sum(more.clone(), *at, depth + 1)?)
                 }
                 Binding::Other => None,
             };
+            let may_change = || {
+                let changes = |statement: &usize| self.may_change_in_place(name, *statement);
+                *uses.may_change_in_place.get_or_init(|| uses.statements.iter().any(changes))
+            };
+            // What is written of such a list is kept, since it mostly only grows.
+            return value.map(|value| match value {
+                Value::List(items) if may_change() => Value::List([items, vec![Value::Unknown]].concat()),
+                value => value,
+            });
         }
+    }
+
+    /// Whether a statement calls a method of the list `name`, or hands the list to code that could.
+    fn may_change_in_place(&self, name: &str, statement: usize) -> bool {
+        let range = self.statements[statement].tokens.clone();
+        let mut open = Vec::new();
+        range.clone().any(|index| {
+            let before = if index > range.start { self.text(index - 1) } else { "" };
+            let after = if index + 1 < range.end { self.text(index + 1) } else { "" };
+            match self.text(index) {
+                "(" | "[" | "{" => open.push(before),
+                ")" | "]" | "}" => drop(open.pop()),
+                _ => {}
+            }
+            let is_bound = matches!(after, "=" | "+=") || index == range.start && after == ":";
+            let only_reads = |callee: &&str| {
+                callee.ends_with("Module") || matches!(*callee, "RawKernel" | "tuple" | "list" | "print")
+            };
+            let is_read =
+                matches!(before, "+" | "*" | "in") || after == "+" || open.last().is_some_and(only_reads);
+            self.text(index) == name && before != "." && !is_bound && (after == "." || !is_read)
+        })
     }
 
     fn bindings(&self, name: &str, statements: &[usize]) -> Option<Bindings> {

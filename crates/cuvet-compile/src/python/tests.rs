@@ -83,9 +83,21 @@ fn options_are_those_of_the_library() {
 }
 
 #[test]
+fn a_list_that_may_have_grown_is_not_taken_for_whole() {
+    let left_out = |use_: &str| only(&format!("o = ['-DA']\n{use_}\nSourceModule('a', options=o)")).left_out;
+    for change in ["if c: o.append('-DB')", "def f():\n    o.extend(x)", "add_flags(o)", "p = o"] {
+        assert_eq!(left_out(change), ["options"], "{change}");
+    }
+    for harmless in ["print(o)", "p = o + ['-DB']", "o += ['-DB']", "x.o.append(1)", "f(o=1)"] {
+        assert!(left_out(harmless).is_empty(), "{harmless}");
+    }
+}
+
+#[test]
 fn names_that_double_do_not_take_for_ever() {
     let doubling: String = (0..90).map(|n| format!("s{} = s{n} + s{n}\n", n + 1)).collect();
     assert_eq!(read(&format!("s0 = ''\n{doubling}SourceModule(s90)")), ["?"]);
+    assert!(read(&"SourceModule(".repeat(5_000)).iter().all(|source| source == "?"));
     assert_eq!(read(&format!("SourceModule({}'a'", "(".repeat(3_000))), ["?"]);
 }
 

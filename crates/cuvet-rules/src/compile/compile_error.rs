@@ -1,5 +1,5 @@
 use super::facts::labelled;
-use super::{Build, Diagnostic, Stage};
+use super::{Build, Caller, Diagnostic, Stage};
 use crate::phrase::counted;
 use crate::{Finding, Location};
 
@@ -55,7 +55,15 @@ pub(super) fn finding(diagnostic: &Diagnostic, build: &Build) -> Finding {
     let mut finding = diagnostic.finding(&COMPILE_ERROR, &diagnostic.message).notes(&diagnostic.details);
     focus(&mut finding, build);
     if let Some(name) = diagnostic.undefined() {
+        if let Some(later) = defined_later(name, diagnostic, build) {
+            return finding.at(later).help(format!("move `{name}` above its first use, or declare it there"));
+        }
         return remedy(name, build).into_iter().fold(finding, Finding::help);
+    }
+    if is_split_by_python(diagnostic, build) {
+        return finding
+            .note("in a plain Python string, `\\n` becomes a line break before the compiler sees it")
+            .help("make the source a raw string, `r\"\"\"...\"\"\"`, or write `\\\\n`");
     }
     if diagnostic.stage == Stage::Device && diagnostic.says(&["requires .target", "not supported on .target"])
     {
@@ -105,6 +113,27 @@ fn unpaired_braces(diagnostic: &Diagnostic, build: &Build) -> Option<String> {
         .then(|| format!("the source has {} more `{more}` than `{fewer}`", open.abs_diff(close)))
 }
 
+/// A device function that the source defines below the error.
+fn defined_later(name: &str, diagnostic: &Diagnostic, build: &Build) -> Option<Location> {
+    let used = diagnostic.location.as_ref().filter(|at| build.holds(at))?.line?;
+    let defines = |line: &str| {
+        let head = line.split('(').next().unwrap_or(line).trim_end();
+        head.contains("__device__") && head.rsplit([' ', '\t', '*', '&']).next() == Some(name)
+    };
+    let (_, line) = build.source.lines().zip(1..).find(|(line, _)| defines(line))?;
+    let place = build.mentions(name).find(|at| at.line == Some(line) && line > used)?;
+    Some(labelled(place, "defined only here"))
+}
+
+/// Whether a literal in a source from Python opens on one line and closes on the next.
+fn is_split_by_python(diagnostic: &Diagnostic, build: &Build) -> bool {
+    let line = diagnostic.location.as_ref().filter(|at| build.holds(at)).and_then(|at| at.line);
+    let mut later = line.into_iter().flat_map(|line| build.source.lines().skip(line as usize));
+    matches!(build.caller, Caller::CuPy | Caller::PyCuda { .. })
+        && diagnostic.says(&["missing closing quote"])
+        && later.find(|line| !line.is_empty()).is_some_and(|next| next.matches(['"', '\'']).count() % 2 == 1)
+}
+
 fn remedy(name: &str, build: &Build) -> Option<String> {
     let full = if matches!(name, "half" | "half2") { "__half" } else { name };
     if let Some((_, header)) = HEADERS.iter().find(|(prefix, _)| full.starts_with(prefix))
@@ -145,6 +174,22 @@ fn missing_semicolon(diagnostic: &Diagnostic, build: &Build) -> Option<Location>
 mod tests {
     use super::super::testing::*;
     use super::super::*;
+
+    #[test]
+    fn a_function_defined_too_late_is_pointed_to() {
+        let build = build("x = sq(1);\n__device__ float sq(float x);", Compiler::Nvrtc, Caller::Command);
+        let found = super::finding(&error("identifier \"sq\" is undefined", 1), &build);
+        assert_eq!((found.locations[1].line, found.locations[1].column), (Some(2), Some(18)));
+    }
+
+    #[test]
+    fn a_line_break_from_python_is_one_error_with_its_cause() {
+        let log = [error("missing closing quote", 1), error("missing closing quote", 2)];
+        let said = |caller| diagnose(&log, &build("printf(\"%d\n\", i);", Compiler::Nvrtc, caller));
+        let [only] = &said(Caller::CuPy)[..] else { panic!("one finding") };
+        assert!(only.help.as_ref().unwrap().contains("raw string"));
+        assert_eq!(said(Caller::Command)[0].help, None);
+    }
 
     #[test]
     fn a_slip_gets_a_suggestion_and_a_stranger_none() {

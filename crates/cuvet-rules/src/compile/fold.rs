@@ -117,7 +117,14 @@ fn follows(later: &Diagnostic, earlier: &Diagnostic) -> bool {
     // Without texture references, which CUDA 12 removed, every fetch from one fails too.
     let fetch = earlier.says(&["texture is not a template", "surface is not a template"])
         && later.quoted().is_some_and(|name| name.starts_with("tex") || name.starts_with("surf"));
+    // The quote that closes a broken literal on a later line opens another.
+    let reopened = earlier.says(&["missing closing quote"])
+        && is_syntax(later)
+        && line(later).zip(line(earlier)).is_some_and(|((file, line), (own, start))| {
+            file == own && line.zip(start).is_some_and(|(line, start)| line.abs_diff(start) <= 2)
+        });
     skipped
+        || reopened
         || fetch
         || host_twin
         || (later.undefined().is_some() && later.message == earlier.message)

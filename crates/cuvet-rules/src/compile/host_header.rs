@@ -74,6 +74,19 @@ pub(super) fn check(diagnostic: &Diagnostic, build: &Build) -> Option<Finding> {
             format!("`{header}` is a header of the host, and NVRTC has no system headers"),
             replacement(header)?,
         ),
+        None if diagnostic.message.starts_with("namespace \"std\" has no member") => {
+            let name = diagnostic.message.rsplit('"').nth(1)?;
+            (
+                format!("`std::{name}` comes from the host's C++ library, which NVRTC does not have"),
+                match among("min max abs fabs sqrt exp log pow sin cos tan tanh floor ceil isnan isinf", name)
+                {
+                    true => format!("write `{name}` without `std::`: it is built in"),
+                    false => format!(
+                        "write `cuda::std::{name}` if libcu++ has it, and include its header from `cuda/std/`"
+                    ),
+                },
+            )
+        }
         None => {
             let name = diagnostic.undefined()?;
             (
@@ -133,6 +146,8 @@ mod tests {
         let missing = error("cannot open source file \"float.h\"", 2);
         insta::assert_snapshot!(super::check(&missing, &cupy).unwrap());
         assert_eq!(super::check(&missing, &build("", Compiler::Nvcc, Caller::CuPy)), None);
+        let member = super::check(&error("namespace \"std\" has no member \"min\"", 2), &cupy).unwrap();
+        assert!(member.help.unwrap().starts_with("write `min` without `std::`"));
         assert_eq!(super::check(&error("cannot open source file \"mine.h\"", 2), &cupy), None);
     }
 }

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use cuvet_compile::{Compiler, Output, Verdict, compile_with_best};
+use cuvet_compile::{Compiler, Failure, Job, Output, Verdict, compile_with_best};
 use cuvet_rules::compat::Gpu;
 use cuvet_rules::compile::{NO_COMPILER, options_left_out, source_skipped};
 use cuvet_rules::usage::{Api, Contents, SymbolKind, symbol_not_found};
@@ -142,7 +142,7 @@ fn compile_all(args: &Args, plan: &Plan, report: &mut Report) -> anyhow::Result<
     for unit in &plan.units {
         skip_until(unit.place.line, report);
         let spinner = progress::spinner("compiling");
-        let verdict = compile_with_best(&plan.installations, unit.compiler, &unit.job);
+        let verdict = compile(args, plan, unit);
         drop(spinner);
         let verdict = match verdict {
             Ok(verdict) => verdict,
@@ -172,6 +172,17 @@ fn compile_all(args: &Args, plan: &Plan, report: &mut Report) -> anyhow::Result<
     skip_until(Some(u32::MAX), report);
     report.nothing_to_reduce = args.reduce && report.reduced.is_none();
     Ok(())
+}
+
+/// A `main` under `#if` may not be compiled at all, and then there is no program to link.
+fn compile(args: &Args, plan: &Plan, unit: &Unit) -> Result<Verdict, Failure> {
+    let verdict = compile_with_best(&plan.installations, unit.compiler, &unit.job)?;
+    let lacks_main = |finding: &Finding| finding.message == "undefined reference to `main'";
+    if args.output.is_none() && verdict.findings.iter().any(lacks_main) {
+        let job = Job { output: Output::Object, ..unit.job.clone() };
+        return compile_with_best(&plan.installations, unit.compiler, &job);
+    }
+    Ok(verdict)
 }
 
 fn findings(unit: &Unit, verdict: &Verdict, source: &Source) -> Vec<Finding> {

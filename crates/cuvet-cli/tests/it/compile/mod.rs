@@ -8,6 +8,7 @@ mod results;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use cuvet_testkit::{Toolkit, conda_packages, pip_packages};
 use serde_json::Value;
@@ -69,15 +70,20 @@ impl Project {
         self
     }
 
-    /// Compiles for sm_90 unless the arguments say otherwise.
     fn compile(&self, arguments: &[&str]) -> Outcome {
+        Outcome::of(&mut self.command(arguments))
+    }
+
+    /// Compiles for sm_90 unless the arguments say otherwise.
+    fn command(&self, arguments: &[&str]) -> Command {
         let mut command = cuvet();
         command.env_clear().env("PATH", "/usr/bin:/bin").env(self.cuda.0, &self.cuda.1);
         command.env("CUVET_CACHE_DIR", self.path(".cache")).current_dir(self.folder.path()).arg("compile");
         if !arguments.contains(&"--arch") {
             command.args(["--arch", "sm_90"]);
         }
-        Outcome::of(command.args(arguments))
+        command.args(arguments);
+        command
     }
 
     fn json(&self, arguments: &[&str]) -> Value {

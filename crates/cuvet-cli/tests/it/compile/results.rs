@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Project, kernels, long_source};
+use super::{Project, kernels, long_source, places};
 
 const KERNELS: &str = "#include <cuda_fp16.h>\ntypedef float real;\n\
     namespace grid { struct Cell { int a; };\nextern \"C\" __global__ void fill(Cell *to, const Cell *from, size_t n) {} }\n\
@@ -96,4 +96,29 @@ fn reduces_500_lines_to_the_error() {
             "{findings:#}"
         );
     }
+}
+
+#[test]
+fn a_main_that_is_switched_off_is_not_missed() {
+    let project = Project::new();
+    project.write("a.cu", "__global__ void k(float *a) {}\n#ifdef TEST\nint main() {}\n#endif\n");
+    let report = project.json(&["a.cu"]);
+    assert_eq!((places(&report).len(), kernels(&report)), (0, vec!["k(float*)"]));
+}
+
+#[test]
+fn processes_share_the_cache_while_one_is_killed() {
+    let project = Project::new();
+    project.write("a.cu", "extern \"C\" __global__ void k(float *a) { *a = 1; }");
+    let start = || project.command(&["a.cu"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+    let [mut killed, first, second] = [(); 3].map(|()| start());
+    // The folder appears when the quickest of them starts to write.
+    while !project.path(".cache").exists() && killed.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    killed.kill().unwrap();
+    let ends = [killed, first, second].map(|mut child| child.wait().unwrap().success());
+    assert_eq!(ends[1..], [true, true]);
+    let report = project.json(&["a.cu"]);
+    assert_eq!((report["sources"][0]["cached"].as_bool(), kernels(&report)), (Some(true), vec!["k(float*)"]));
 }
