@@ -22,6 +22,7 @@ Function = Callable[..., Any]
 _compiled = threading.local()
 
 _MATRIX = ("{0}.dtype", "{0}.flags.c_contiguous or {0}.strides")
+_COPIED = tuple(reading.format("{0}.array") for reading in _MATRIX)
 # A new array takes microseconds to work out its flags, which one axis does not need.
 _VECTOR = ("{0}.dtype", "{0}.strides")
 _FOREIGN = ("{0}.__cuda_array_interface__['typestr']", "{0}.__cuda_array_interface__.get('strides')")
@@ -275,11 +276,10 @@ def _describe(driver: Any, arg: Any) -> Described:
     if isinstance(arg, (driver.DeviceAllocation, driver.PooledDeviceAllocation)):
         return _allocation(arg)
     if isinstance(arg, driver.ArgumentHandler):
-        return (
-            (values.device_array(arg.array.dtype), ("{0}.array.dtype",))
-            if hasattr(arg.array, "dtype")
-            else values.UNKNOWN
-        )
+        array: Any = arg.array
+        if not isinstance(array, (numpy.ndarray, numpy.generic)):
+            return values.UNKNOWN
+        return values.device_array(array.dtype, array if values.out_of_order(array) else None), _COPIED
     if isinstance(arg, numpy.ndarray):
         if isinstance(arg.base, getattr(driver, "ManagedAllocation", ())):
             return values.device_array(arg.dtype), ("{0}.dtype", "type({0}.base)")

@@ -121,6 +121,12 @@ def strided_view(bad):
     double_it(array[::2] if bad else array[4:], FOUR, **BLOCK)  # here
 
 
+@mistake("warning", "strided-view", "`data`", "transposed")
+def transposed_host_array(bad):
+    matrix = np.zeros((2, 3), np.float32)
+    kernel()(cuda.InOut(matrix.T if bad else matrix), FOUR, **BLOCK)  # here
+
+
 @mistake("error", "argument-type", "float64 array")
 def dtype_changes_after_a_good_call(bad):
     double_it = kernel()

@@ -33,6 +33,10 @@ pub(super) fn unharmed_values(
         Api::PyCuda => packing::matches(signature, values),
         _ => value.size > wanted,
     };
+    // The padding after a narrow 0 completes a null pointer.
+    if signature.is_pointer(index) && value.integer == Some(0) && value.size < wanted && contained {
+        return Some(0..=0);
+    }
     (integers && contained && value.size != wanted && wanted <= 8).then(|| match value.size > wanted {
         // Signed and unsigned pass for each other everywhere else too.
         true => -(1 << (8 * wanted).saturating_sub(1))..=(1 << (8 * wanted)) - 1,
@@ -56,6 +60,9 @@ pub(super) fn integer_width(
             finding
                 .with_severity(Severity::Error)
                 .note(format!("the kernel would not receive {sign}{digits}, but another number"))
+        }
+        None if signature.is_pointer(index) => {
+            finding.note("this works only because it is 0 and padding follows it")
         }
         None if value.size < param.size as usize => {
             finding.note("this works only while the value is not negative")

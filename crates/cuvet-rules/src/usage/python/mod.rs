@@ -90,12 +90,15 @@ pub fn check_call(signature: &Signature, values: &[Value], api: Api) -> Judgemen
     Judgement { findings, ranges }
 }
 
-/// CuPy follows an array's address with its size, shape and strides, all of which a `CArray` parameter reads.
+/// The values, less what is deliberate and would look wrong. CuPy follows an array's address with its size, shape
+/// and strides, all of which a `CArray` parameter reads.
 fn as_received(signature: &Signature, values: &[Value], api: Api) -> Vec<Value> {
     let received = |(value, param): (&Value, &Parameter)| {
         let is_struct = param.size > 16 && param.ty.as_ref().is_none_or(|ty| ty.shape == Shape::Opaque);
         if api == Api::CuPy && value.kind == Passed::Array && is_struct {
             Value::default()
+        } else if value.packs_a_vector_in_a_word(param) {
+            Value { dtype: Some("void".into()), ..value.clone() }
         } else {
             value.clone()
         }

@@ -41,9 +41,18 @@ pub(super) fn splits_or_joins_structs(signature: &Signature, values: &[Value]) -
     let takes_a_struct = signature.params.iter().any(|param| {
         param.ty.as_ref().is_none_or(|ty| matches!(ty.shape, Shape::Opaque | Shape::Vector(..)))
     });
+    // Nothing reads the padding at the end of a struct, so the buffer may lack it.
+    let ends_in_a_struct = signature
+        .params
+        .last()
+        .and_then(|param| param.ty.as_ref())
+        .is_some_and(|ty| ty.shape == Shape::Opaque);
+    let fields = values.iter().skip(signature.params.len().saturating_sub(1)).filter(|_| ends_in_a_struct);
+    let widest = fields.filter(|value| !is_bytes(value)).map(|value| value.size).max().unwrap_or(1).max(1);
     let more = values.len() > signature.params.len();
     (takes_a_struct && more || values.iter().any(is_bytes))
-        && pack(values).is_some_and(|(_, end)| end == signature.packed_size())
+        && pack(values)
+            .is_some_and(|(_, end)| [end, end.next_multiple_of(widest)].contains(&signature.packed_size()))
 }
 
 /// Finds a struct of the right size that PyCUDA puts in the wrong place.

@@ -119,6 +119,7 @@ fn deliberate_uses_pass() {
         ),
         (PyCuda, "float2", &[float.clone(), float]),
         (PyCuda, "int, int", &[value(Passed::Record, "void64", 8)]),
+        (CuPy, "uchar4*", &[array("uint32")]),
         (
             PyCuda,
             "int, float4",
@@ -156,4 +157,17 @@ fn cupy_fills_a_carray() {
     let matrix = [view(&[4, 2], &[32, 4])];
     assert_eq!(check_call(&signature, &matrix, CuPy).findings, []);
     assert_eq!(check_call(&signature, &matrix, PyCuda).findings[0].severity, Severity::Error);
+}
+
+#[test]
+fn padding_may_complete_what_pycuda_is_given() {
+    let null = check_call(&kernel("float*, float*"), &[int(4, 0), array("float32")], PyCuda);
+    assert_eq!((null.findings[0].severity, null.ranges), (Severity::Warning, vec![(0, 0..=0)]));
+    let one = check_call(&kernel("float*, float*"), &[int(4, 1), array("float32")], PyCuda);
+    assert_eq!(one.findings[0].severity, Severity::Error);
+
+    let signature =
+        Signature::new(Name::declared("k", "Span"), &[Param { offset: 0, size: 16, pointer: false }]);
+    assert_eq!(check_call(&signature, &[array("float32"), int(4, 1)], PyCuda).findings, []);
+    assert_eq!(check_call(&signature, &[int(4, 1), int(4, 1)], PyCuda).findings.len(), 1);
 }

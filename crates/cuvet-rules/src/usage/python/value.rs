@@ -93,6 +93,14 @@ impl Value {
         self.kind == Passed::Allocation || self.kind == Passed::Array && stands_in
     }
 
+    /// Whether it is an array such as RGBA pixels held as `uint32`, given for a `uchar4*`.
+    pub(super) fn packs_a_vector_in_a_word(&self, param: &Parameter) -> bool {
+        let Some(Shape::Pointer(pointee)) = param.ty.as_ref().map(|ty| &ty.shape) else { return false };
+        matches!(self.kind, Passed::Array | Passed::Allocation)
+            && matches!((&**pointee, self.element()), (Shape::Vector(lane, lanes), Shape::Scalar(word))
+                if lane.size < 4 && word.kind == Kind::Unsigned && lane.size * lanes == word.size)
+    }
+
     /// What it is, to follow "is".
     pub(super) fn text(&self) -> String {
         let dtype = self.dtype.as_deref().unwrap_or_default();
@@ -104,6 +112,7 @@ impl Value {
             Passed::Array => format!("{article} {dtype} array"),
             Passed::Allocation if self.dtype.is_none() => "an allocation".into(),
             Passed::Allocation => format!("an allocation into which {dtype} was last copied"),
+            Passed::Host if dtype.starts_with("void") => "a structured NumPy array".into(),
             Passed::Host => format!("{article} {dtype} NumPy array"),
             Passed::Record => format!("a struct of {}", counted(self.size, "byte")),
             Passed::Unknown => "an object".into(),
