@@ -2,6 +2,7 @@
 //!
 //! They add what is particular to those libraries, and leave the rest to the rules that every launch meets.
 
+mod conversion;
 mod host_array;
 mod integer_width;
 mod missing_context;
@@ -87,6 +88,7 @@ pub fn check_call(signature: &Signature, values: &[Value], api: Api) -> Judgemen
     if let Some(error) = findings.iter().position(|finding| finding.severity == Severity::Error) {
         findings = vec![findings.swap_remove(error)];
     }
+    findings.iter_mut().for_each(|finding| conversion::advise(finding, signature, values, api));
     Judgement { findings, ranges }
 }
 

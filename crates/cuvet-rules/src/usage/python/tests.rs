@@ -171,3 +171,18 @@ fn padding_may_complete_what_pycuda_is_given() {
     assert_eq!(check_call(&signature, &[array("float32"), int(4, 1)], PyCuda).findings, []);
     assert_eq!(check_call(&signature, &[int(4, 1), int(4, 1)], PyCuda).findings.len(), 1);
 }
+
+#[test]
+fn a_conversion_keeps_the_value_and_is_one_that_the_library_takes() {
+    let calls = [
+        (CuPy, "thrust::complex<float>*", array("complex128"), ".astype(numpy.complex64)"),
+        (CuPy, "double2*", array("complex64"), ".astype(numpy.complex128)"),
+        (CuPy, "float2*", array("float64"), ".astype(numpy.float32)"),
+        (CuPy, "float2", value(Passed::Plain, "complex128", 16), "numpy.complex64(value)"),
+        (PyCuda, "bool", value(Passed::Number, "float32", 4), "numpy.uint8(value)"),
+    ];
+    for (api, params, value, fix) in calls {
+        let help = check_call(&kernel(params), &[value], api).findings.remove(0).help.unwrap();
+        assert!(help.contains(fix), "{params}: {help}");
+    }
+}
