@@ -29,7 +29,7 @@ fn main() -> ExitCode {
         }
         Some(("bench", [])) => run(cargo("bench --workspace --bench *")),
         Some(("bench", [name])) => run(cargo(&format!("bench --workspace --bench {name}"))),
-        Some(("installs", ways)) => run(script("xtask/installs.sh", ways)),
+        Some(("installs", ways)) => run(script(".ci/installs", ways)),
         Some(("windows", [])) => windows::check(),
         Some(("gpu-bundle", suites)) => bundle::build(suites),
         _ => Err(anyhow::anyhow!(USAGE)),
