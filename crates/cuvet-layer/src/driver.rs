@@ -9,6 +9,7 @@ use cuvet_sys::*;
 use crate::os;
 use crate::plan::Plan;
 use crate::report::{DRIVER_LINK, Gpu, Kind};
+use crate::table::get_or_race;
 
 pub(crate) struct Driver {
     pub(crate) table: Table,
@@ -19,7 +20,7 @@ pub(crate) struct Driver {
 #[inline]
 pub(crate) fn driver() -> &'static Driver {
     static DRIVER: OnceLock<Driver> = OnceLock::new();
-    DRIVER.get_or_init(|| {
+    get_or_race(&DRIVER, || {
         let link = CString::new(DRIVER_LINK).unwrap_or_default();
         // SAFETY: the layer needs this library, so it is loaded and stays so; its exports are the driver's.
         let table = unsafe {

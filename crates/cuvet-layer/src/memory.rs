@@ -211,9 +211,11 @@ impl Allocations {
     }
 }
 
-/// Small pinned and managed allocations are parts of a block of the driver's that the host can still read.
+/// Small pinned and managed allocations are parts of a block of the driver's that the host can still read. The block
+/// goes with its context, and `malloc` may then get its addresses.
 fn is_host_mapped(allocation: &Allocation) -> bool {
-    matches!(allocation.kind, Memory::Pinned | Memory::Managed) && allocation.size < 1 << 20
+    let block_stays = allocation.context.as_ref().is_none_or(|context| context.is_live());
+    block_stays && matches!(allocation.kind, Memory::Pinned | Memory::Managed) && allocation.size < 1 << 20
 }
 
 /// Groups allocations by where they were made.

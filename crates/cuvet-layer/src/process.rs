@@ -133,7 +133,6 @@ impl Process {
     fn write_or_turn_off(&self, record: &Record) {
         match self.write(record) {
             Ok(()) => {}
-            Err(error) if error.kind() == io::ErrorKind::NotFound => OFF.store(true, Relaxed),
             Err(error) => turn_off(&format!("it cannot write its report: {error}")),
         }
     }

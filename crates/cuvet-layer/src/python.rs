@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use crate::os;
 use crate::report::PythonFrame;
+use crate::table::get_or_race;
 
 const MOST_FRAMES: usize = 128;
 
@@ -34,7 +35,7 @@ unsafe fn field<T: Copy>(object: u64, offset: u64) -> T {
 /// The interpreter that was in this process when it first called the driver.
 pub(crate) fn python() -> Option<&'static Python> {
     static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
-    PYTHON.get_or_init(Python::find).as_ref()
+    get_or_race(&PYTHON, Python::find).as_ref()
 }
 
 impl Python {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(crate) type Table<V> = HashMap<u64, V, BuildHasherDefault<WordHasher>>;
 
@@ -32,6 +32,18 @@ impl Hasher for WordHasher {
     fn write_u64(&mut self, word: u64) {
         self.0 = mix(self.0, word);
     }
+}
+
+/// Like `get_or_init`, but no thread waits for another's `make`. That may need the loader's lock, which a thread
+/// holds while a library's constructor calls the driver.
+#[inline]
+pub(crate) fn get_or_race<T>(cell: &OnceLock<T>, make: fn() -> T) -> &T {
+    #[cold]
+    fn race<T>(cell: &OnceLock<T>, make: fn() -> T) -> &T {
+        let value = make();
+        cell.get_or_init(|| value)
+    }
+    cell.get().unwrap_or_else(|| race(cell, make))
 }
 
 #[inline]

@@ -9,8 +9,9 @@ use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use cuvet_layer::report::{DRIVER_LINK, SETTINGS_FILE, Settings, Wire};
 use cuvet_sys::DRIVER_FILE;
@@ -23,11 +24,12 @@ use crate::symbols::map;
 /// Empty on a target that cannot load shared libraries.
 static LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so.1"));
 const PREFIX: &str = "cuvet-run-";
+const UNVERSIONED_FILE: &str = "libcuda.so";
 
 pub(crate) struct Folder {
     folder: TempDir,
     /// Tells later runs that this one is alive.
-    _lock: File,
+    lock: File,
 }
 
 /// The driver that the program would load. Inside another run, that is the one behind that run's layer.
@@ -41,30 +43,34 @@ impl Folder {
         if LAYER.is_empty() {
             return Err(io::Error::other("this build has no layer, which needs 64-bit Linux with glibc"));
         }
+        let layer = layer_for(driver)?;
         let others = ["XDG_RUNTIME_DIR", "HOME"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-        let mut parents = [env::temp_dir(), "/tmp".into(), "/dev/shm".into()].into_iter().chain(others);
-        let folder = parents
-            .find_map(|parent| {
-                let parent = std::path::absolute(parent).ok().filter(|parent| can_hold_libraries(parent))?;
-                remove_abandoned(&parent);
-                tempfile::Builder::new()
-                    .prefix(PREFIX)
-                    .permissions(Permissions::from_mode(0o700))
-                    .tempdir_in(parent)
-                    .ok()
-            })
-            .ok_or_else(|| {
-                io::Error::other("no temporary folder is writable and may hold programs; set TMPDIR to one")
-            })?;
+        let parents = [env::temp_dir(), "/tmp".into(), "/dev/shm".into()].into_iter().chain(others);
+        let parents = parents.filter_map(|parent| std::path::absolute(parent).ok());
+        let mut cause = String::new();
+        for parent in parents.filter(|parent| can_hold_libraries(parent)) {
+            remove_abandoned(&parent);
+            match Self::create_in(&parent, &layer, driver, settings) {
+                Ok(folder) => return Ok(folder),
+                Err(error) if cause.is_empty() => cause = format!(" ({}: {error})", parent.display()),
+                Err(_) => {}
+            }
+        }
+        Err(io::Error::other(format!("no temporary folder can hold the layer{cause}; set TMPDIR to one")))
+    }
+
+    fn create_in(parent: &Path, layer: &[u8], driver: &Path, settings: Settings) -> io::Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
         let (lock, path) = (File::open(folder.path())?, folder.path());
         // Where the file system has no locks, no later run can take one either.
         let _ = lock.lock();
-        fs::write(path.join(DRIVER_FILE), layer_for(driver)?)?;
-        symlink(DRIVER_FILE, path.join("libcuda.so"))?;
+        fs::write(path.join(DRIVER_FILE), layer)?;
+        symlink(DRIVER_FILE, path.join(UNVERSIONED_FILE))?;
         symlink(driver, path.join(DRIVER_LINK))?;
         fs::write(path.join(SETTINGS_FILE), settings.to_bytes())?;
         fs::write(path.join(HOST_FILE), host_name().unwrap_or_default())?;
-        Ok(Self { folder, _lock: lock })
+        Ok(Self { folder, lock })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -86,6 +92,54 @@ impl Folder {
         // AddressSanitizer refuses to start unless its own library comes first.
         command.env("ASAN_OPTIONS", joined("ASAN_OPTIONS", OsStr::new("verify_asan_link_order=0")));
     }
+
+    /// A layer that finds no settings, or no report to write to, only forwards calls.
+    pub(crate) fn turn_off(&self) {
+        let needed = [DRIVER_FILE, UNVERSIONED_FILE, DRIVER_LINK, HOST_FILE];
+        for entry in fs::read_dir(self.path()).into_iter().flatten().flatten() {
+            if !needed.iter().any(|name| entry.file_name() == *name) {
+                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            }
+        }
+    }
+
+    /// Removes the folder. Processes that outlive the program still name the layer in `LD_PRELOAD`, and the loader
+    /// would complain in all that they start, so for them it stays, turned off, until the last has ended.
+    pub(crate) fn close(self) {
+        const REMOVE_WHEN_UNUSED: &str =
+            r#"sleep 1; while grep -qsF -- "$1" /proc/[0-9]*/maps; do sleep 5; done; rm -rf -- "$0""#;
+        if !is_in_use(self.path(), start_time(Path::new("/proc/self"))) {
+            return;
+        }
+        self.turn_off();
+        let mut remover = Command::new("/bin/sh");
+        remover.args(["-c", REMOVE_WHEN_UNUSED]).arg(self.path()).arg(mapped_name(self.path()));
+        remover.current_dir("/").process_group(0);
+        // It inherits the lock. If it cannot start, or is killed, a later run removes the folder.
+        let _ = remover.stdin(self.lock).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let _ = self.folder.keep();
+    }
+}
+
+/// How a process's list of mappings names the layer in this folder, whatever links lead there.
+fn mapped_name(folder: &Path) -> PathBuf {
+    Path::new(folder.file_name().unwrap_or_default()).join(DRIVER_FILE)
+}
+
+/// In clock ticks since the machine started.
+fn start_time(process: &Path) -> Option<u64> {
+    let status = fs::read(process.join("stat")).ok()?;
+    String::from_utf8_lossy(&status).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
+}
+
+/// Whether a process that started at `since` or later has loaded this folder's layer.
+fn is_in_use(folder: &Path, since: Option<u64>) -> bool {
+    let name = mapped_name(folder);
+    let names_it = |maps: Vec<u8>| String::from_utf8_lossy(&maps).contains(&*name.to_string_lossy());
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+    processes
+        .filter(|process| start_time(process) >= since)
+        .any(|process| fs::read(process.join("maps")).is_ok_and(names_it))
 }
 
 /// The loader splits its variables at these characters, and cannot map code from a `noexec` mount.
@@ -108,7 +162,8 @@ fn remove_abandoned(parent: &Path) {
             && entry.path().join(DRIVER_LINK).is_symlink();
         // A folder that other machines share may belong to a run whose lock this machine cannot see.
         let local = || fs::read(entry.path().join(HOST_FILE)).is_ok_and(|host| Some(host) == host_name());
-        if ours && local() && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        let unlocked = || File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok());
+        if ours && local() && unlocked() && !is_in_use(&entry.path(), None) {
             let _ = fs::remove_dir_all(entry.path());
         }
     }

@@ -113,7 +113,8 @@ impl Signals {
         // SAFETY: the program has not been waited for, so its number is still its own.
         unsafe {
             let has_it = witnessed == [1] && libc::getpgid(program) == libc::getpgrp();
-            if !has_it && sender != program {
+            // A write of the command's own past the limit on file sizes gives a signal in its own name.
+            if !has_it && sender != program && sender != libc::getpid() {
                 libc::kill(program, signal);
             }
         }

@@ -1,9 +1,10 @@
 //! One process's report file, read as it grows.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_layer::report::{Bytes, Mapping, REPORT_EXTENSION, Record, Shared, Wire};
 
@@ -53,5 +54,10 @@ impl Source {
 
     pub(crate) fn is_running(&self) -> bool {
         Path::new("/proc").join(self.pid.to_string()).exists()
+    }
+
+    /// Neither ending, nor ended and waiting for its parent.
+    pub(crate) fn is_at_work(&self) -> bool {
+        !self.shared.exited.load(Relaxed) && fs::read_link(format!("/proc/{}/exe", self.pid)).is_ok()
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -26,7 +27,7 @@ use crate::source::Source;
 /// Why there was no run.
 #[derive(Debug)]
 pub enum Error {
-    /// The layer could not be set up.
+    /// The command could not follow the program.
     SetUp(io::Error),
     /// The program could not be started.
     Start(io::Error),
@@ -42,8 +43,11 @@ pub fn run(
     observer: &mut dyn Observer,
 ) -> Result<(ExitStatus, Report), Error> {
     let mut signals = Signals::hold().map_err(Error::SetUp)?;
-    let folder =
-        real_driver().map(|driver| Folder::create(&driver, settings)).transpose().map_err(Error::SetUp)?;
+    let (folder, gap) = match real_driver().map(|driver| Folder::create(&driver, settings)) {
+        Some(Ok(folder)) => (Some(folder), None),
+        Some(Err(error)) => (None, Some(history::unchecked(Gap::NotSetUp(&error.to_string())))),
+        None => (None, Some(history::unchecked(Gap::NoDriver))),
+    };
     let mut command = Command::new(program);
     signals.prepare(command.args(arguments));
     folder.iter().for_each(|folder| folder.inject(&mut command));
@@ -67,19 +71,31 @@ pub fn run(
     };
     let mut processes = BTreeMap::new();
     let pause = Duration::from_millis(if settings.stop { 1 } else { 20 });
+    let mut checking = gap.is_none();
+    gap.into_iter().for_each(|gap| supervisor.announce(gap));
     let status = loop {
         signals.wait(child.id(), pause);
         let status = child.try_wait().map_err(Error::SetUp)?;
-        folder.iter().for_each(|folder| supervisor.poll(folder.path(), &mut processes, status));
+        if let Some(folder) = folder.as_ref().filter(|_| checking) {
+            // The program would die with the command.
+            let poll = AssertUnwindSafe(|| supervisor.poll(folder.path(), &mut processes, status));
+            checking = catch_unwind(poll).is_ok();
+            if !checking {
+                folder.turn_off();
+                // Whatever could not be shown is not tried again.
+                supervisor.shown = supervisor.report.findings.len();
+                supervisor.announce(history::unchecked(Gap::TurnedOff("cuvet has failed")));
+            }
+        }
         if let Some(status) = status {
             break status;
         }
     };
-    if supervisor.report.processes.is_empty() {
-        supervisor
-            .add(None, history::unchecked(if folder.is_some() { Gap::NeverReached } else { Gap::NoDriver }));
-        supervisor.show();
+    if checking && supervisor.report.processes.is_empty() {
+        supervisor.announce(history::unchecked(Gap::NeverReached));
     }
+    drop((hooks, signals));
+    folder.into_iter().for_each(Folder::close);
     Ok((status, supervisor.report))
 }
 
@@ -262,6 +278,9 @@ impl Supervisor<'_> {
         if shared.off.load(Relaxed) {
             findings.push(history::unchecked(Gap::TurnedOff("it cannot write its report")));
         }
+        if running && process.source.is_at_work() {
+            findings.push(history::unchecked(Gap::Outlived));
+        }
         // Of any other process only a shell that passes the signal on as 128 and its number can tell.
         let own = process.summary.pid == self.program;
         let signal = status.and_then(|status| if own { status.signal() } else { Some(status.code()? - 128) });
@@ -299,6 +318,11 @@ impl Supervisor<'_> {
                 format!("in process {} ({}){rank}", process.pid, process.name)
             });
         self.report.add(process.map_or(0, |process| process.pid), finding.notes(named))
+    }
+
+    fn announce(&mut self, finding: Finding) {
+        self.add(None, finding);
+        self.show();
     }
 
     fn show(&mut self) {

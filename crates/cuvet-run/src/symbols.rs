@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use addr2line::Context;
 use addr2line::gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
@@ -78,15 +79,25 @@ impl Binary {
     }
 }
 
+/// A file's size, and when it was last written.
+type Stamp = (u64, SystemTime);
+
 #[derive(Default)]
-pub(crate) struct Symbols(HashMap<PathBuf, Option<Binary>>);
+pub(crate) struct Symbols(HashMap<PathBuf, (Option<Stamp>, Option<Binary>)>);
 
 impl Symbols {
     fn binary(&mut self, frame: &Frame) -> Option<&mut Binary> {
         if self.0.len() > FILES_KEPT {
             self.0.clear();
         }
-        self.0.entry(frame.library.to_path_buf()).or_insert_with(|| Binary::open(&frame.library)).as_mut()
+        // A script may build a program anew, or copy another over it. The old mapping would then give wrong lines, or
+        // end the command where the file has shrunk.
+        let stamp = frame.library.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
+        let known = self.0.entry(frame.library.to_path_buf()).or_default();
+        if stamp.is_some() && stamp != known.0 {
+            *known = (stamp, Binary::open(&frame.library));
+        }
+        known.1.as_mut()
     }
 
     /// The symbol of the function that made the call. The return address may already be in the next one.

@@ -185,6 +185,7 @@ pub(super) fn launch(call: &mut Call) {
     }
     {
         let launches = &mut *lock(&call.thread.launches);
+        launches.make_room();
         launches.count += 1;
         let launched = launches.by_handle.entry(handle).or_default();
         launched.site = (launched.time == 0).then(|| call.site());

@@ -70,6 +70,15 @@ pub(crate) struct Launches {
     verdicts: Vec<(u64, u64, bool)>,
 }
 
+impl Launches {
+    #[inline]
+    pub(super) fn make_room(&mut self) {
+        if self.by_handle.len() >= KERNELS_KEPT {
+            self.by_handle.clear();
+        }
+    }
+}
+
 #[inline]
 fn configuration<'a>(call: &Call<'a>) -> Option<&'a CUlaunchConfig> {
     let config = (call.entry.ordinary() == Entry::cuLaunchKernelEx).then(|| call.args[0])?;
@@ -152,10 +161,8 @@ fn record(
 ) {
     let process = call.process;
     let epoch = process.objects.epoch.load(Relaxed);
+    launches.make_room();
     let Launches { by_handle, count, context, verdicts } = launches;
-    if by_handle.len() >= KERNELS_KEPT {
-        by_handle.clear();
-    }
     let context = current_context(process, context, epoch);
     let kernel = by_handle.entry(handle).or_default();
     if kernel.epoch != epoch {

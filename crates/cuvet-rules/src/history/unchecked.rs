@@ -1,10 +1,10 @@
-use crate::Finding;
+use crate::{Finding, Severity};
 
 crate::rule! {
     /// `cuvet run` could not check the program, or only part of it.
     ///
-    /// No call reached the layer, the machine has no driver to stand in front of, or the layer failed and turned itself
-    /// off. The program ran as it would have without cuvet, and the absence of other findings means nothing.
+    /// No call reached the layer, the machine has no driver to stand in front of, or the layer could not be set up or
+    /// failed. The program ran as it would have without cuvet, and the absence of other findings means nothing.
     ///
     /// A program goes past the layer if it opens the driver by a full path, clears its environment, is set-user-ID, or
     /// runs in a container that was started from outside.
@@ -16,6 +16,10 @@ crate::rule! {
 pub enum Gap<'a> {
     /// There is no driver.
     NoDriver,
+    /// The program was started without the layer, for this reason.
+    NotSetUp(&'a str),
+    /// A process was still running when the program ended.
+    Outlived,
     /// No process called the layer.
     NeverReached,
     /// The layer turned itself off, for this reason.
@@ -28,6 +32,11 @@ pub fn unchecked(gap: Gap<'_>) -> Finding {
         Gap::NoDriver => UNCHECKED
             .finding("nothing was checked: there is no CUDA driver for the layer to stand in front of")
             .help("`cuvet doctor` tells where the driver was sought"),
+        Gap::NotSetUp(reason) => UNCHECKED.finding(format!("nothing is checked: {reason}")),
+        Gap::Outlived => UNCHECKED
+            .finding("a process outlives the program, and its later calls are not checked")
+            .with_severity(Severity::Note)
+            .help("let the program wait for it, or start that process with `cuvet run`"),
         Gap::NeverReached => UNCHECKED
             .finding("nothing was checked: the program never called the CUDA driver through the layer")
             .help("if it does use CUDA, let it keep `LD_PRELOAD` and `LD_LIBRARY_PATH`, and open `libcuda.so.1` by that name"),

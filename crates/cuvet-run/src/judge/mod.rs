@@ -95,6 +95,9 @@ impl<'a> Judge<'a> {
         let Some(finding) = self.starting(code).or_else(|| self.cause(code)) else {
             let finding = usage::call_failed(&self.call, code, &log)
                 .note(format!("the driver's call was {}", incident.decoded));
+            if probes::is_routine(code) {
+                return Some(finding.with_severity(Severity::Note));
+            }
             // The caller may well have a way on without the answer.
             let mild = probes::is_query(incident.call) || self.caller.origin == Origin::Library;
             return Some(if mild { finding.with_severity(Severity::Warning) } else { finding });

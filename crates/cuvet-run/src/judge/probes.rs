@@ -13,6 +13,17 @@ pub(super) fn is_query(entry: Entry) -> bool {
         .any(|word| entry.name().contains(word))
 }
 
+/// Codes for which the driver's manual prescribes a way on, and which correct programs meet as a matter of course.
+pub(super) fn is_routine(code: CUresult) -> bool {
+    matches!(
+        code,
+        CUresult::PEER_ACCESS_ALREADY_ENABLED
+            | CUresult::PEER_ACCESS_NOT_ENABLED
+            | CUresult::HOST_MEMORY_ALREADY_REGISTERED
+            | CUresult::GRAPH_EXEC_UPDATE_FAILURE
+    )
+}
+
 /// Questions that the runtime asks for itself in the course of any of its functions.
 fn is_runtimes_own(entry: Entry) -> bool {
     let starts = [
@@ -48,7 +59,9 @@ impl Judge<'_> {
             let works = has_any(&self.call, &["Alloc", "Malloc", "Memcpy", "Memset", "Launch", "Create"]);
             return origin == Origin::Runtime || origin == Origin::Library && !works;
         }
-        if self.runtime_will_retry(code) {
+        // Asking until the driver refuses is the only way to count a kernel's parameters.
+        let counting = name.ends_with("GetParamInfo") && code == CUresult::INVALID_VALUE;
+        if counting || self.runtime_will_retry(code) {
             return true;
         }
         let no_image = matches!(

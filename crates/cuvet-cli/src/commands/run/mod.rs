@@ -88,7 +88,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     let mut output = output::Output::open(args.format, args.output, policy)?;
     let (status, report) = match cuvet_run::run(&args.command[0], &args.command[1..], settings, &mut output) {
         Ok(outcome) => outcome,
-        Err(Error::SetUp(error)) => return Err(anyhow::Error::new(error).context("cannot set up the layer")),
+        Err(Error::SetUp(error)) => {
+            return Err(anyhow::Error::new(error).context("cannot follow the program"));
+        }
         Err(Error::Start(error)) => {
             let program = args.command[0].to_string_lossy();
             let local = !program.contains('/') && std::path::Path::new(&*program).is_file();

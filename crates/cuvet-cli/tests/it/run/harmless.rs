@@ -124,3 +124,70 @@ fn the_quarantine_is_bounded_and_still_refuses_a_second_free() {
         &["no errors or warnings"],
     );
 }
+
+#[test]
+fn with_no_room_for_the_layer_the_program_runs_unchecked() {
+    let mut command = Command::new("sh");
+    command.args(["-c", "ulimit -f 8; exec \"$0\" run ./mistakes double_free", env!("CARGO_BIN_EXE_cuvet")]);
+    let outcome =
+        Outcome::of(command.current_dir(&*PROGRAMS).env("LD_LIBRARY_PATH", cuvet_test_driver::folder()));
+    assert_eq!((outcome.status, &*outcome.stdout), (Some(0), "cuMemFree=1 done\n"));
+    assert_eq!(outcome.stderr.matches("warning[unchecked]").count(), 1, "{}", outcome.stderr);
+    assert_has(&outcome.stderr, &["no temporary folder can hold the layer"]);
+}
+
+#[test]
+fn a_process_that_outlives_the_program_is_named_and_goes_on_undisturbed() {
+    let temporary = tempfile::tempdir().unwrap();
+    let script = "import ctypes, os, sys\nready, tell = os.pipe()\nif os.fork(): sys.exit(not os.read(ready, 1))\n\
+        cuda = ctypes.CDLL('libcuda.so.1')\ncuda.cuInit(0)\nos.write(tell, b'!')\nsys.stdin.read()\n\
+        print(cuda.cuCtxSynchronize(), flush=True)\nos.system('./mistakes double_free 2>&1')";
+    let mut command = run(&["python3", "-c", script]);
+    command
+        .env("TMPDIR", temporary.path())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let input = child.stdin.take();
+    assert!(child.wait().unwrap().success());
+    drop(input);
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "201\ncuMemFree=1 done\n");
+    assert_has(
+        &String::from_utf8_lossy(&output.stderr),
+        &["note[unchecked]: a process outlives", "in process"],
+    );
+    wait_until(|| fs::read_dir(temporary.path()).unwrap().next().is_none());
+}
+
+#[test]
+fn a_program_that_empties_its_temporary_folder_is_not_called_clean() {
+    let temporary = tempfile::tempdir().unwrap();
+    let script = "import ctypes, glob, os, time\ncuda = ctypes.CDLL('libcuda.so.1')\ncuda.cuInit(0)\n\
+        [report] = glob.glob(os.environ['TMPDIR'] + '/*/*.report')\n\
+        while report not in open(f'/proc/{os.getppid()}/maps').read(): time.sleep(0.01)\n\
+        os.remove(report)\nprint(cuda.cuCtxSynchronize())";
+    let outcome = Outcome::of(run(&["python3", "-c", script]).env("TMPDIR", temporary.path()));
+    assert_eq!(outcome.stdout, "201\n");
+    assert_has(&outcome.stderr, &["warning[unchecked]", "cannot write its report"]);
+}
+
+#[test]
+fn a_constructor_may_call_the_driver_while_another_thread_makes_its_first_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, library) = (folder.path().join("early.c"), folder.path().join("early.so"));
+    let text = "#include <pthread.h>\n#include <stdio.h>\n#include <unistd.h>\nint cuInit(int);\n\
+        static void *first(void *none) { cuInit(0); return none; }\n\
+        __attribute__((constructor)) static void early(void) {\n\
+        pthread_t thread; alarm(60); pthread_create(&thread, 0, first, 0); usleep(200000); printf(\"%d\", cuInit(0)); }";
+    fs::write(&source, text).unwrap();
+    succeed(Command::new("cc").args(["-shared", "-fPIC", "-pthread", "-o"]).args([&library, &source]));
+    let outcome = outcome(&[
+        "python3",
+        "-c",
+        "import ctypes, sys; ctypes.CDLL(sys.argv[1])",
+        library.to_str().unwrap(),
+    ]);
+    assert_eq!((outcome.status, &*outcome.stdout), (Some(0), "0"));
+}

@@ -162,3 +162,28 @@ fn the_guides_show_what_is_printed() {
         }
     }
 }
+
+#[test]
+fn counting_parameters_and_registering_memory_twice_are_no_mistakes() {
+    let script = "from ctypes import *\ncuda = CDLL('libcuda.so.1')\ncuda.cuInit(0)\n\
+        here, module, kernel, out = (c_void_p() for _ in range(4))\n\
+        cuda.cuDevicePrimaryCtxRetain(byref(here), 0)\n\
+        cuda.cuCtxSetCurrent(here), cuda.cuModuleLoad(byref(module), b'kernels.sm_90.cubin')\n\
+        cuda.cuModuleGetFunction(byref(kernel), module, b'fill')\n\
+        print([cuda.cuFuncGetParamInfo(kernel, c_size_t(at), byref(out), byref(out)) for at in range(3)])\n\
+        print([cuda.cuMemHostRegister_v2(byref(out), c_size_t(8), 0) for _ in range(2)])";
+    let outcome = outcome(&["python3", "-c", script]);
+    assert_eq!(outcome.stdout, "[0, 0, 1]\n[0, 712]\n");
+    assert_has(&outcome.stderr, &["note[call-failed]", "cuvet: no errors or warnings"]);
+}
+
+#[test]
+fn a_program_that_is_replaced_during_the_run_gets_its_own_lines() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "cp libplugin.so $0; cp mistakes $0/a; $0/a double_free || exit\n\
+        for _ in $(seq 3000); do grep -q double-free $0/report && break; sleep 0.02; done\n\
+        cp driver $0/a; $0/a unknown_flag";
+    let report = folder.path().join("report");
+    outcome(&["-o", report.to_str().unwrap(), "sh", "-c", script, folder.path().to_str().unwrap()]);
+    assert_has(&fs::read_to_string(report).unwrap(), &["in double_free()", "in unknown_flag()"]);
+}
