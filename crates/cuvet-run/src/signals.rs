@@ -6,6 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use libc::{c_int, sigset_t};
@@ -23,6 +25,23 @@ const OWN: [c_int; 10] = [
     libc::SIGTTIN,
     libc::SIGTTOU,
 ];
+
+/// What `SIGPIPE` did when the command started. Rust changes that before `main`, and systemd has its services ignore it.
+static PIPE_ACTION: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[unsafe(link_section = ".init_array")]
+#[used]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn note_pipe_action() {
+        // SAFETY: with no new action the call only fills in the present one, and zeros are a valid `sigaction`.
+        unsafe {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+            PIPE_ACTION.store(action.sa_sigaction, Relaxed);
+        }
+    }
+    note_pipe_action
+};
 
 pub(crate) struct Signals {
     watched: sigset_t,
@@ -94,6 +113,7 @@ impl Signals {
                     libc::_exit(1);
                 }
                 libc::signal(libc::SIGCHLD, child_action);
+                libc::signal(libc::SIGPIPE, PIPE_ACTION.load(Relaxed));
                 libc::pthread_sigmask(libc::SIG_SETMASK, &original, null_mut());
                 Ok(())
             });

@@ -191,3 +191,12 @@ fn a_constructor_may_call_the_driver_while_another_thread_makes_its_first_call()
     ]);
     assert_eq!((outcome.status, &*outcome.stdout), (Some(0), "0"));
 }
+
+#[test]
+fn a_signal_that_the_command_was_to_ignore_is_ignored_by_the_program() {
+    for name in ["PIPE", "HUP"] {
+        let script = format!("trap '' {name}; exec \"$0\" run sh -c 'kill -{name} $$; echo alive'");
+        let outcome = Outcome::of(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_cuvet")]));
+        assert_eq!((outcome.status, &*outcome.stdout), (Some(0), "alive\n"), "{name}");
+    }
+}
