@@ -66,7 +66,8 @@ class Worker:
             try:
                 with open(f"/proc/{pid}/stat") as stat:
                     parent = stat.read().rpartition(")")[2].split()[1]
-                if str(self.process.pid) in (pid, parent) and os.path.basename(os.readlink(f"/proc/{pid}/exe")) != "cuvet":
+                program = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+                if str(self.process.pid) in (pid, parent) and program != "cuvet":
                     descend(pid)
             except OSError:
                 continue
