@@ -53,5 +53,5 @@ fn main() {
     for flag in ["-soname,libcuda.so.1", "-Bsymbolic", "-rpath,$ORIGIN", "-z,nodelete", "--no-as-needed"] {
         command.arg(format!("-Clink-arg=-Wl,{flag}"));
     }
-    run(command.args(["-Clink-arg=-lcuvet-driver", "-Ccodegen-units=1"]));
+    run(command.args(["-Clink-arg=-lcuvet-driver", "-Ccodegen-units=1", "-Clto=fat"]));
 }

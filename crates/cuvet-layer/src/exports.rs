@@ -2,9 +2,11 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
+use std::any::TypeId;
+
 use cuvet_sys::*;
 
-use crate::calls::intercept;
+use crate::calls::{intercept, pass};
 
 /// An argument as a number; of a large struct, nothing.
 #[inline(always)]
@@ -21,15 +23,27 @@ fn word<T: Copy>(value: T) -> u64 {
     }
 }
 
+/// Whether a handle of this type is looked up before a call, in case it is destroyed.
+#[inline(always)]
+fn is_watched<T: 'static>() -> bool {
+    let id = TypeId::of::<T>();
+    id == TypeId::of::<CUstream>() || id == TypeId::of::<CUevent>() || id == TypeId::of::<CUgraphExec>()
+}
+
 macro_rules! wrapper {
     ([$($name:ident)?] $parameters:tt) => { $(wrapper!($name $parameters);)? };
     ($name:ident($($arg:ident: $ty:ty),*)) => {
         #[cfg_attr(carried, unsafe(no_mangle))]
         unsafe extern "C" fn $name($($arg: $ty),*) -> CUresult {
-            intercept(Entry::$name, &[$(word($arg)),*], &|real| {
+            let real = move |real| {
                 // SAFETY: `real` is the driver's function of this name, and the arguments are the caller's own.
                 unsafe { std::mem::transmute::<usize, unsafe extern "C" fn($($ty),*) -> CUresult>(real)($($arg),*) }
-            })
+            };
+            let watched = [$(if is_watched::<$ty>() { word($arg) } else { 0 }),*];
+            match pass(Entry::$name, &watched, real) {
+                Some(status @ (CUresult::SUCCESS | CUresult::NOT_READY)) => status,
+                status => intercept(Entry::$name, &[$(word($arg)),*], &{ real }, status),
+            }
         }
     };
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::report::{Allocation, Ending, Leak, Memory, Object, Pointer};
-use crate::shadow::{ANYONE, Shadow};
+use crate::shadow::{ANYONE, Shadow, UNIT};
 use crate::table::Table;
 use crate::{driver, os};
 
@@ -30,9 +30,12 @@ impl Ranges {
         self.0.range(..=address).next_back().map(|(_, found)| found).filter(|found| address < found.end())
     }
 
+    fn overlapping(&self, base: u64, end: u64) -> Option<u64> {
+        self.0.range(..end).next_back().filter(|(_, found)| base < found.end()).map(|(&key, _)| key)
+    }
+
     fn take_overlapping(&mut self, base: u64, end: u64) -> Option<Allocation> {
-        let (&key, _) = self.0.range(..end).next_back().filter(|(_, found)| base < found.end())?;
-        self.0.remove(&key)
+        self.0.remove(&self.overlapping(base, end)?)
     }
 }
 
@@ -84,9 +87,15 @@ impl Allocations {
 
     fn forget_freed(&self, records: &mut Records, base: u64, end: u64) {
         while let Some(old) = records.freed.take_overlapping(base, end) {
-            self.shadow.remove_freed(old.base, old.size);
+            self.unmark(records, &old);
             self.epoch.fetch_add(1, Relaxed);
         }
+    }
+
+    /// Takes a free that has left the records out of the shadow.
+    fn unmark(&self, records: &Records, old: &Allocation) {
+        let shared = |unit| records.freed.overlapping(unit, unit + UNIT).is_some();
+        self.shadow.remove_freed(old.base, old.size, shared);
     }
 
     fn bury(&self, records: &mut Records, allocation: &Allocation, ending: &Ending, stream: Option<u64>) {
@@ -112,7 +121,7 @@ impl Allocations {
             if *count == 0 {
                 records.queued.remove(&oldest);
                 if let Some(old) = records.freed.0.remove(&oldest) {
-                    self.shadow.remove_freed(old.base, old.size);
+                    self.unmark(records, &old);
                 }
             }
         }
@@ -154,14 +163,6 @@ impl Allocations {
     pub(crate) fn recorded(&self, address: u64) -> Option<Allocation> {
         let records = self.read();
         records.live.holding(address).or_else(|| records.freed.holding(address)).cloned()
-    }
-
-    /// Whether `address` is freed or another context's. The live allocations, which may be millions, are searched
-    /// only if the granule is not this context's alone.
-    pub(crate) fn may_be_bad(&self, address: u64, context: Option<&Arc<Object>>) -> bool {
-        let granule = self.shadow.get(address);
-        context.is_some_and(|context| !granule.without_frees().is_safe_for(context.local.0.owner))
-            || granule.has_frees() && self.read().freed.holding(address).is_some()
     }
 
     /// Whether all of `address..address + length` lies in one live allocation, or `address` in none that is known.
@@ -255,19 +256,20 @@ mod tests {
         };
         let free = |base| assert_eq!(all.retire((base, 1), &[Memory::Managed], &ending, None).len(), 1);
         let first = 1 << 40;
+        let safe = || all.shadow.is_safe(first, all.shadow.get(first), 3);
         add(first);
         assert!(all.is_plausible(first + 8, 504) && !all.is_plausible(first + 8, 505));
         free(first);
-        assert!(!all.shadow.get(first).is_safe_for(3) && !all.is_plausible(first + 511, 1));
+        assert!(!safe() && !all.is_plausible(first + 511, 1));
         add(first);
-        assert!(all.shadow.get(first).is_safe_for(3));
+        assert!(safe());
         free(first);
         for base in (0..FREES_KEPT as u64).map(|index| (2 << 40) + index * 512) {
             assert!(all.recorded(first).is_some());
             add(base);
             free(base);
         }
-        assert!(all.recorded(first).is_none() && all.shadow.get(first).is_safe_for(3));
+        assert!(all.recorded(first).is_none() && safe());
         assert_eq!(all.read().freed.0.len(), FREES_KEPT);
     }
 }

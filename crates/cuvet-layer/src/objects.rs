@@ -33,8 +33,6 @@ pub struct Details {
     /// A module's or library's kernels, and the addresses of its globals.
     pub(crate) members: Mutex<Vec<Weak<Object>>>,
     pub(crate) globals: Mutex<Vec<u64>>,
-    /// A kernel's name in the shared block.
-    pub(crate) name: u64,
     pub(crate) nodes: Mutex<Nodes>,
 }
 

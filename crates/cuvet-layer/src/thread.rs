@@ -29,8 +29,6 @@ pub(crate) struct Thread {
     pub(crate) switches: AtomicU32,
     /// The time at which the last finished synchronisation of its own default stream began.
     pub(crate) synchronised: AtomicU64,
-    /// Kernels that it has launched lately: a stamp, and the name in the shared block.
-    pub(crate) recent_kernels: [(AtomicU64, AtomicU64); 256],
     /// Other threads take this only after a fault.
     pub(crate) launches: Mutex<Launches>,
     /// The driver's latest log line, and the call that it belongs to.
@@ -42,6 +40,12 @@ impl Thread {
     #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
         if OFF.load(Relaxed) { None } else { CURRENT.get().or_else(Self::attach) }
+    }
+
+    /// `None` until this thread's first call has been handled.
+    #[inline(always)]
+    pub(crate) fn attached() -> Option<&'static Self> {
+        CURRENT.get()
     }
 
     #[cold]
@@ -59,7 +63,6 @@ impl Thread {
                     switched: Mutex::default(),
                     switches: 0.into(),
                     synchronised: 0.into(),
-                    recent_kernels: [const { (AtomicU64::new(0), AtomicU64::new(0)) }; _],
                     launches: Mutex::default(),
                     log: Mutex::default(),
                 }));

@@ -200,7 +200,7 @@ pub(super) fn launch(call: &mut Call) {
 /// Looks at the pointers again only if something has been freed since the last replay.
 fn check(call: &mut Call, graph: &Object, stream: u64) {
     let allocations = &call.process.allocations;
-    let epoch = allocations.epoch.load(Relaxed);
+    let (epoch, shadow) = (allocations.epoch.load(Relaxed), &allocations.shadow);
     let nodes = &mut *lock(&graph.local.0.nodes);
     if let Some((checked, incident)) = nodes.checked
         && checked == epoch
@@ -209,8 +209,12 @@ fn check(call: &mut Call, graph: &Object, stream: u64) {
     }
     let bad = nodes.list.iter().filter(|node| node.enabled).filter_map(|node| {
         // A graph's nodes may run in several contexts, so none is foreign.
-        let candidates: Vec<Word> =
-            node.words.iter().copied().filter(|it| allocations.may_be_bad(it.value, None)).collect();
+        let candidates: Vec<Word> = node
+            .words
+            .iter()
+            .copied()
+            .filter(|it| shadow.may_be_freed(it.value, shadow.get(it.value)))
+            .collect();
         let neighbours = if node.symbol.is_some() { &node.words[..] } else { &[] };
         let arguments = suspects(call, None, &candidates, neighbours, &node.numbers);
         (!arguments.is_empty()).then(|| Launch {

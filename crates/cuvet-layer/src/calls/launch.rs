@@ -107,16 +107,7 @@ pub(super) fn launch(call: &mut Call) {
         call.check_destroyed();
     }
     // If the driver crashes, the supervisor names the kernel from the slot.
-    let recent = &thread.recent_kernels[mix(0, handle) as usize % thread.recent_kernels.len()];
-    let stamp = mix(handle, process.objects.epoch.load(Relaxed));
-    if recent.0.load(Relaxed) != stamp {
-        recent.1.store(
-            process.objects.get(handle, Kind::Function).map_or(0, |kernel| kernel.local.0.name),
-            Relaxed,
-        );
-        recent.0.store(stamp, Relaxed);
-    }
-    thread.slot.kernel.store(recent.1.load(Relaxed), Relaxed);
+    thread.slot.kernel.store(handle, Relaxed);
 
     // With `CUDA_LAUNCH_BLOCKING` a launch reports its own fault.
     let ran = call.forward() || call.status.is_some_and(|status| is_fault(status) && fault::is_new(process));
@@ -192,7 +183,7 @@ fn record(
                 doubtful.push(word);
                 look |= word.field.is_none() && word.value != 0 && !settled[usize::from(word.index)];
             }
-        } else if !granule.is_safe_for(owner) {
+        } else if !shadow.is_safe(word.value, granule, owner) {
             doubtful.push(word);
             look = true;
         }
@@ -248,11 +239,7 @@ fn look_closer(
         }
         let verdict = &mut verdicts[mix(0, word.value) as usize % VERDICTS_KEPT];
         if (verdict.0, verdict.1) != (word.value, stamp) {
-            let found = if blank || allocations.may_be_bad(word.value, context) {
-                examine(call, context, word)
-            } else {
-                Verdict::Fine
-            };
+            let found = examine(call, context, word);
             *verdict = (word.value, stamp, matches!(found, Verdict::Bad(_)));
             if let (true, Verdict::Unknown(argument)) = (blank, found) {
                 (*settled, verdict.1) = (true, 0);

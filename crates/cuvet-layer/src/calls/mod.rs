@@ -12,6 +12,7 @@ mod module;
 mod stream;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -49,25 +50,49 @@ pub(crate) struct Call<'a> {
     reported: bool,
 }
 
-/// Makes the call through `real`, which is given the driver's function.
-pub(crate) fn intercept(entry: Entry, args: &[u64], real: &dyn Fn(usize) -> CUresult) -> CUresult {
+/// The driver's function for each entry point whose calls need nothing while they succeed, once it has been called.
+static PASSED: [AtomicUsize; Entry::ALL.len()] = [const { AtomicUsize::new(0) }; _];
+
+/// The short way, for the twenty queries that a training step makes for each launch. Makes the call through `real`,
+/// which is given the driver's function, unless it needs [`intercept`] first.
+#[inline(always)]
+pub(crate) fn pass(entry: Entry, watched: &[u64], real: impl Fn(usize) -> CUresult) -> Option<CUresult> {
+    let address = PASSED[entry as usize].load(Relaxed);
+    if address == 0 {
+        return None;
+    }
+    let thread = Thread::attached()?;
+    if watched.iter().any(|&handle| handle > 2 && thread.process.objects.may_be_destroyed(handle)) {
+        return None;
+    }
+    Some(in_flight(thread, entry, || real(address)))
+}
+
+/// Handles a call, and makes it through `real` unless it has a `status` already.
+#[inline(never)]
+pub(crate) fn intercept(
+    entry: Entry,
+    args: &[u64],
+    real: &dyn Fn(usize) -> CUresult,
+    status: Option<CUresult>,
+) -> CUresult {
     let &(address, ref plan) = &driver().entries[entry as usize];
     if address == 0 {
         return CUresult::CALL_REQUIRES_NEWER_DRIVER;
     }
-    let Some(thread) = Thread::current() else { return real(address) };
+    let Some(thread) = Thread::current() else { return status.unwrap_or_else(|| real(address)) };
     let process = thread.process;
-    let doubtful = plan.handles.iter().any(|&(at, _)| process.objects.may_be_destroyed(args[at]));
-    let mut status = None;
-    if matches!(plan.role, Role::Plain | Role::Ask(_)) && !doubtful && !process.settings.trace {
-        let result = in_flight(thread, entry, || real(address));
-        if result.is_success() || result == CUresult::NOT_READY {
-            return result;
-        }
-        status = Some(result);
-    }
-    Call { entry, args, plan, thread, status, process, real, address, site: None, reported: false }
-        .run(doubtful)
+    let mut call =
+        Call { entry, args, plan, thread, status, process, real, address, site: None, reported: false };
+    // The panic hook has turned the layer off; the program's call still goes ahead, exactly once.
+    let _ = catch_unwind(AssertUnwindSafe(|| call.handle()));
+    call.status.unwrap_or_else(|| real(address))
+}
+
+/// The kinds that the layer sees made without exception. Another destroyed handle may mean a new object by now.
+#[inline(always)]
+fn is_watched(kind: Kind) -> bool {
+    matches!(kind, Kind::Stream | Kind::Event | Kind::GraphExec)
 }
 
 /// Marks the call in the shared block, where the supervisor finds it after a crash.
@@ -81,19 +106,36 @@ fn in_flight(thread: &Thread, entry: Entry, call: impl FnOnce() -> CUresult) -> 
 }
 
 impl Call<'_> {
-    #[inline(never)]
-    fn run(mut self, doubtful: bool) -> CUresult {
-        // The panic hook has turned the layer off; the program's call still goes ahead, exactly once.
-        let _ = catch_unwind(AssertUnwindSafe(|| self.handle(doubtful)));
-        self.status.unwrap_or_else(|| (self.real)(self.address))
-    }
-
-    fn handle(&mut self, doubtful: bool) {
-        if doubtful {
+    #[inline(always)]
+    fn handle(&mut self) {
+        let doubtful = |&(at, kind): &(usize, Kind)| {
+            is_watched(kind) && self.process.objects.may_be_destroyed(self.args[at])
+        };
+        if self.status.is_none() && self.plan.handles.iter().any(doubtful) {
             self.check_destroyed();
         }
         match self.plan.role {
-            Role::Plain => {}
+            Role::Launch => launch::launch(self),
+            _ => self.play_role(),
+        }
+        if !self.forward() {
+            self.failed(0, |_| Detail::None);
+        }
+        if self.process.settings.trace {
+            self.process.trackers.trace.record(self);
+        }
+    }
+
+    /// Apart from [`Self::handle`], so that a launch passes through little code.
+    #[inline(never)]
+    fn play_role(&mut self) {
+        let passed = &PASSED[self.entry as usize];
+        let simple = matches!(self.plan.role, Role::Plain | Role::Ask(_)) && !self.process.settings.trace;
+        if simple && passed.load(Relaxed) == 0 {
+            passed.store(self.address, Relaxed);
+        }
+        match self.plan.role {
+            Role::Plain | Role::Launch => {}
             Role::Init => lookup::init(self),
             Role::DriverVersion => lookup::driver_version(self),
             Role::ProcAddress => lookup::proc_address(self),
@@ -114,19 +156,12 @@ impl Call<'_> {
             Role::Free => allocate::free(self),
             Role::Access => access::access(self),
             Role::Ask(at) => access::ask(self, at),
-            Role::Launch => launch::launch(self),
             Role::Synchronize => fault::synchronize(self),
             Role::BeginCapture => stream::begin_capture(self),
             Role::EndCapture => stream::end_capture(self),
             Role::Instantiate => graph::instantiate(self),
             Role::UpdateGraph => graph::update(self),
             Role::LaunchGraph => graph::launch(self),
-        }
-        if !self.forward() {
-            self.failed(0, |_| Detail::None);
-        }
-        if self.process.settings.trace {
-            self.process.trackers.trace.record(self);
         }
     }
 
@@ -183,12 +218,10 @@ impl Call<'_> {
         self.handles().filter_map(|(handle, kind)| self.process.objects.get(handle, kind))
     }
 
-    /// The driver may crash on a destroyed handle, so this is reported before the call. Only for kinds that the
-    /// layer sees made without exception: another handle may mean a new object by now.
+    /// The driver may crash on a destroyed handle, so this is reported before the call.
     #[cold]
     fn check_destroyed(&mut self) {
-        let certain = |kind| matches!(kind, Kind::Stream | Kind::Event | Kind::GraphExec);
-        if !self.reported && self.objects().any(|object| !object.is_live() && certain(object.kind)) {
+        if !self.reported && self.objects().any(|object| !object.is_live() && is_watched(object.kind)) {
             self.report(0, |_| Detail::None);
         }
     }

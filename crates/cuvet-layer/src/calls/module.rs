@@ -66,7 +66,7 @@ fn add_member(
     };
     let made = holder.as_ref().and_then(|holder| holder.made.clone());
     let mut member = Object { name: name(), ..Object::new(kind, handle, made, context) };
-    member.local.0.name = member.name.as_ref().map_or(0, |name| process.shared.add_name(name));
+    member.name.iter().for_each(|name| process.shared.add_name(handle, name));
     if let Some(holder) = holder {
         member.local.0.image = holder.local.0.image.clone();
         member.local.0.holder = Arc::downgrade(&holder);

@@ -15,13 +15,13 @@ use crate::os;
 const NAME_BYTES: u64 = 1 << 19;
 const LENGTH_BITS: u32 = 13;
 
-/// What one thread is doing.
-#[repr(C, align(64))]
+/// What one thread is doing. Processors fetch cache lines in pairs, which no two threads may share.
+#[repr(C, align(128))]
 pub struct Slot {
     /// The call in flight, as its index plus one.
     pub(crate) call: AtomicU32,
     pub thread: AtomicU32,
-    /// The kernel being launched, for [`Shared::name`].
+    /// The handle of the kernel being launched, for [`Shared::name`].
     pub kernel: AtomicU64,
     pub launches: AtomicU64,
 }
@@ -46,22 +46,30 @@ pub struct Shared {
     pub slots: [Slot; 1024],
     /// How often the incident of each number has happened again.
     pub repeats: [AtomicU64; 8192],
+    kernels_written: AtomicU64,
+    /// The handles of the latest kernels, each with the place and the length of its name.
+    kernels: [[AtomicU64; 2]; 8192],
     names_written: AtomicU64,
     names: [AtomicU8; NAME_BYTES as usize],
 }
 
 impl Shared {
     /// Keeps a kernel's name until newer ones overwrite it.
-    pub(crate) fn add_name(&self, name: &str) -> u64 {
+    pub(crate) fn add_name(&self, handle: u64, name: &str) {
         let name = &name.as_bytes()[..name.len().min((1 << LENGTH_BITS) - 1)];
         let start = self.names_written.fetch_add(name.len() as u64, Relaxed);
         for (at, &byte) in (start..).zip(name) {
             self.names[(at % NAME_BYTES) as usize].store(byte, Relaxed);
         }
-        start << LENGTH_BITS | name.len() as u64
+        let kernel = &self.kernels[self.kernels_written.fetch_add(1, Relaxed) as usize % self.kernels.len()];
+        kernel[0].store(handle, Relaxed);
+        kernel[1].store(start << LENGTH_BITS | name.len() as u64, Relaxed);
     }
 
-    pub fn name(&self, reference: u64) -> Option<String> {
+    /// The name of the latest kernel that had this handle.
+    pub fn name(&self, handle: u64) -> Option<String> {
+        let named = self.kernels.iter().filter(|kernel| kernel[0].load(Relaxed) == handle);
+        let reference = named.map(|kernel| kernel[1].load(Relaxed)).max()?;
         let (start, length) = (reference >> LENGTH_BITS, reference % (1 << LENGTH_BITS));
         let kept = length > 0 && self.names_written.load(Relaxed) <= start + NAME_BYTES;
         let bytes = (start..start + length).map(|at| self.names[(at % NAME_BYTES) as usize].load(Relaxed));
