@@ -52,6 +52,7 @@ unsafe extern "C" {
     pub(crate) fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     pub(crate) fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     pub(crate) fn pthread_key_create(key: *mut u32, destroy: extern "C" fn(*mut c_void)) -> c_int;
+    pub(crate) safe fn pthread_getspecific(key: u32) -> *mut c_void;
     pub(crate) safe fn pthread_setspecific(key: u32, value: *const c_void) -> c_int;
     pub(crate) safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> c_int;
     pub(crate) safe fn raise(signal: c_int) -> c_int;

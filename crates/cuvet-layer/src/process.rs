@@ -83,6 +83,7 @@ impl Process {
             // The layer has a standard library of its own, so this is not the program's hook.
             std::panic::set_hook(Box::new(|panic| turn_off(&panic.to_string().replace('\n', " "))));
         });
+        thread::start()?;
         let own = stack::with_loader(|| os::locate(&[before_fork as *const () as u64]).pop().flatten());
         let layer = own.ok_or(io::ErrorKind::NotFound)?.path;
         let settings = fs::read(layer.with_file_name(report::SETTINGS_FILE))?;

@@ -1,7 +1,7 @@
 //! What the layer knows about each thread. A record outlives its thread and passes to a later one.
 
-use std::cell::Cell;
 use std::ffi::{c_char, c_void};
+use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -12,9 +12,21 @@ use crate::process::{OFF, Process};
 use crate::report::{Site, Slot};
 use crate::table::lock;
 
-thread_local! {
-    // No destructor, since exit handlers call the driver after those have run.
-    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+/// Holds each thread's record. Not a `thread_local!`: exit handlers call the driver after its destructors have run,
+/// and before glibc 2.39 each use of one is slow once another library with such variables has been loaded.
+static KEY: OnceLock<u32> = OnceLock::new();
+
+/// Called before any thread attaches. A forked child keeps its parent's key.
+pub(crate) fn start() -> io::Result<()> {
+    if KEY.get().is_some() {
+        return Ok(());
+    }
+    let mut key = 0;
+    // SAFETY: the output is valid, and the layer is never unloaded, so `detach` stays callable.
+    match unsafe { os::pthread_key_create(&mut key, detach) } {
+        0 => KEY.set(key).or(Ok(())),
+        code => Err(io::Error::from_raw_os_error(code)),
+    }
 }
 
 #[repr(align(128))]
@@ -39,13 +51,14 @@ impl Thread {
     /// `None` once the layer is off.
     #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
-        if OFF.load(Relaxed) { None } else { CURRENT.get().or_else(Self::attach) }
+        if OFF.load(Relaxed) { None } else { Self::attached().or_else(Self::attach) }
     }
 
     /// `None` until this thread's first call has been handled.
     #[inline(always)]
     pub(crate) fn attached() -> Option<&'static Self> {
-        CURRENT.get()
+        // SAFETY: only leaked records are stored under the key.
+        unsafe { os::pthread_getspecific(*KEY.get()?).cast::<Self>().as_ref() }
     }
 
     #[cold]
@@ -70,14 +83,7 @@ impl Thread {
                 thread
             });
         thread.slot.thread.store(os::thread_id(), Relaxed);
-        CURRENT.set(Some(thread));
-        static KEY: OnceLock<Option<u32>> = OnceLock::new();
-        let key = KEY.get_or_init(|| {
-            let mut key = 0;
-            // SAFETY: the output is valid, and the layer is never unloaded, so `detach` stays callable.
-            (unsafe { os::pthread_key_create(&mut key, detach) } == 0).then_some(key)
-        });
-        key.map(|key| os::pthread_setspecific(key, std::ptr::dangling()));
+        os::pthread_setspecific(*KEY.get()?, std::ptr::from_ref(thread).cast());
         Some(thread)
     }
 
@@ -86,8 +92,9 @@ impl Thread {
     }
 }
 
-extern "C" fn detach(_: *mut c_void) {
-    if let Some(thread) = CURRENT.take() {
+extern "C" fn detach(thread: *mut c_void) {
+    // SAFETY: only leaked records are stored under the key.
+    if let Some(thread) = unsafe { thread.cast::<Thread>().as_ref() } {
         thread.context.store(0, Relaxed);
         thread.switches.store(0, Relaxed);
         *lock(&thread.switched) = None;
@@ -96,7 +103,7 @@ extern "C" fn detach(_: *mut c_void) {
 }
 
 pub(crate) fn forget_current() {
-    CURRENT.set(None);
+    KEY.get().map(|&key| os::pthread_setspecific(key, std::ptr::null()));
 }
 
 /// The driver calls this on the thread whose call is failing. Lines about the layer's own questions are dropped.
@@ -106,7 +113,7 @@ pub(crate) unsafe extern "system" fn receive_log(
     message: *mut c_char,
     length: usize,
 ) {
-    if let Some(thread) = CURRENT.get()
+    if let Some(thread) = Thread::attached()
         && let call @ 1.. = thread.slot.call.load(Relaxed)
         && !message.is_null()
     {
