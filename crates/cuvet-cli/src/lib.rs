@@ -32,3 +32,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         2
     })
 }
+
+/// Like [`run`], inside a Python interpreter. `relaunch` is the command line that starts the command again.
+pub fn run_in_python(arguments: Vec<OsString>, relaunch: Vec<OsString>) -> u8 {
+    cuvet_host::probe::start_with(relaunch);
+    #[cfg(target_os = "linux")]
+    cuvet_run::assume_default_pipe_action();
+    run(arguments)
+}

@@ -33,8 +33,7 @@ mod _native {
     /// Runs the command, and returns its exit status. `relaunch` is the command line that starts it again.
     #[pyfunction]
     fn run(py: Python<'_>, arguments: Vec<OsString>, relaunch: Vec<OsString>) -> u8 {
-        cuvet_host::probe::start_with(relaunch);
-        let status = py.detach(|| cuvet_cli::run(arguments));
+        let status = py.detach(|| cuvet_cli::run_in_python(arguments, relaunch));
         // Python exits without flushing Rust's buffer. A closed pipe is a clean end.
         let _ = std::io::stdout().flush();
         status

@@ -16,5 +16,5 @@ mod symbols;
 
 pub use cuvet_layer::report::{Settings, rank};
 pub use report::{Observer, ProcessSummary, Report};
-pub use signals::end_like;
+pub use signals::{assume_default_pipe_action, end_like};
 pub use supervisor::{Error, run};

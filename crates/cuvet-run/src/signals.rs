@@ -43,6 +43,11 @@ static BEFORE_MAIN: extern "C" fn() = {
     note_pipe_action
 };
 
+/// For a command inside Python, which has ignored `SIGPIPE` by the time that it loads a library.
+pub fn assume_default_pipe_action() {
+    PIPE_ACTION.store(libc::SIG_DFL, Relaxed);
+}
+
 pub(crate) struct Signals {
     watched: sigset_t,
     original: sigset_t,
