@@ -33,8 +33,7 @@ use cuvet_image::names::Name;
 use cuvet_image::{Arch, Version};
 use cuvet_rules::Severity;
 use cuvet_rules::binary::unreadable_file;
-use cuvet_rules::compat::Gpu;
-use cuvet_rules::compile::{ptx_fallback, unknown_architecture};
+use cuvet_rules::compile::{parse_target, ptx_fallback, unknown_architecture};
 
 use crate::{Context, Device, Driver, Error, Finding, Module, Result};
 
@@ -153,9 +152,9 @@ impl Source {
         let named = self
             .arch
             .as_deref()
-            .map(|name| name.parse::<Gpu>().map_err(|why| Error::new(unknown_architecture(name, &why))));
+            .map(|name| parse_target(name).map_err(|why| Error::new(unknown_architecture(name, &why))));
         let arch = match (named.transpose()?, device) {
-            (Some(gpu), _) => gpu.arch,
+            (Some(arch), _) => arch,
             (None, Some(device)) => device.arch()?,
             (None, None) => unreachable!("there is a device unless there is a name"),
         };

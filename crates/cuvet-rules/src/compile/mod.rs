@@ -24,7 +24,7 @@ pub use host_header::{compiled_with_nvcc, only_nvrtc_rejects};
 pub use link_error::linked_against_stand_in;
 pub use no_compiler::{NO_COMPILER, compiler_failed, no_compiler};
 pub use source_skipped::{SOURCE_SKIPPED, options_left_out, source_skipped};
-pub use unsupported_architecture::{compiles_for, ptx_fallback, unknown_architecture};
+pub use unsupported_architecture::{compiles_for, parse_target, ptx_fallback, unknown_architecture};
 pub use unsupported_host_compiler::UNSUPPORTED_HOST_COMPILER;
 
 use crate::{Finding, Rule, Severity};

@@ -2,7 +2,7 @@ use cuvet_image::{Arch, Suffix, Version};
 
 use super::{Build, Diagnostic, Stage};
 use crate::Finding;
-use crate::compat::{ARCHITECTURES, Architecture};
+use crate::compat::{ARCHITECTURES, Architecture, Gpu};
 use crate::phrase::listed;
 
 crate::rule! {
@@ -42,6 +42,11 @@ pub fn compiles_for(cuda: Version, arch: Arch) -> bool {
 pub fn ptx_fallback(cuda: Version, gpu: Arch) -> Option<Arch> {
     let older = ARCHITECTURES.iter().filter(|known| known.arch < gpu && !known.tegra).map(|known| known.arch);
     older.filter(|arch| compiles_for(cuda, *arch)).max().filter(|_| !compiles_for(cuda, gpu))
+}
+
+/// Reads a target: an architecture, or a GPU's name. A GPU has no suffix, but a target such as `sm_90a` keeps its own.
+pub fn parse_target(name: &str) -> Result<Arch, String> {
+    name.parse().or_else(|_| name.parse::<Gpu>().map(|gpu| gpu.arch))
 }
 
 /// The finding for a target whose name means nothing to cuvet.

@@ -63,6 +63,16 @@ fn a_named_target_needs_no_gpu() {
 }
 
 #[test]
+fn a_target_keeps_its_suffix() {
+    let source = Source::new("k.cu", "__global__ void k() {}").installation(Toolkit::cuda_13_0().root);
+    for (name, target) in [("sm_90a", "sm_90a"), ("compute_100f", "sm_100f"), ("H100", "sm_90")] {
+        let compiled = source.clone().cache_dir(None).arch(name).ptx().compile().unwrap();
+        let ptx = String::from_utf8_lossy(compiled.bytes());
+        assert_eq!(ptx.lines().find_map(|line| line.strip_prefix(".target ")), Some(target));
+    }
+}
+
+#[test]
 fn an_error_quotes_its_line() {
     let source = Source::new("k.cu", "\u{feff}__global__ void k(int *x) {\r\n\t*x = threadidx.x;\r\n}");
     let error =
