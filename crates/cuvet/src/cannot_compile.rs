@@ -48,6 +48,9 @@ mistakes! {
     launch_without_unsafe:
         "kernel.launch(one, ())?;",
         "unsafe { kernel.launch(one, ()) }?;";
+    internals_of_an_argument:
+        "fn pass(argument: impl Argument) { let _ = argument.bits(); }",
+        "fn pass(argument: impl Argument) { let _ = argument; }";
     driver_not_initialized:
         "Driver::device(0)?;",
         "Driver::load()?.device(0)?;";

@@ -28,6 +28,7 @@ use crate::{Buffer, Context, View, ViewMut};
     note = "host memory must be copied first: pass a `&Buffer`",
     note = "a `#[repr(C)]` struct must derive `bytemuck::Pod`, or be wrapped in `cuvet::ByValue`"
 )]
+#[expect(private_bounds)]
 pub trait Argument: sealed::Argument {}
 
 /// A tuple of up to 32 [`Argument`]s: `()`, `(&mut out,)`, `(&a, &b, &mut c, n)`.
@@ -35,43 +36,36 @@ pub trait Argument: sealed::Argument {}
     message = "`{Self}` is not a tuple of kernel arguments",
     note = "a single argument needs a comma: `(argument,)`"
 )]
+#[expect(private_bounds)]
 pub trait Arguments: sealed::Arguments {}
 
 /// Passes the bytes of any `Copy` value, such as a `#[repr(C)]` struct with padding. Its size is checked.
 #[derive(Clone, Copy, Debug)]
 pub struct ByValue<T>(pub T);
 
+/// Other crates can neither implement these traits nor call their methods, not even through a bound.
 pub(super) mod sealed {
     use super::*;
 
-    /// Keeps the rules' types out of the public interface.
-    pub struct Described(pub(crate) usage::Argument);
-
-    pub trait Argument {
+    pub(crate) trait Argument {
         /// The bytes that the kernel receives.
         type Bits;
         fn bits(&self) -> Self::Bits;
         fn owner(&self) -> Option<&Context>;
-        fn describe() -> Described;
+        fn describe() -> usage::Argument;
     }
 
-    pub trait Arguments {
+    pub(crate) trait Arguments {
         /// The first argument that is not of `context`: its index and its own context.
         fn foreign(&self, context: &Context) -> Option<(usize, &Context)>;
-        fn describe() -> Vec<Described>;
+        fn describe() -> Vec<usage::Argument>;
         /// Calls `launch` with the `kernelParams` array.
         fn with_pointers<R>(&self, launch: impl FnOnce(*mut *mut c_void) -> R) -> R;
     }
 }
 
-use sealed::Described;
-
-fn value<T: 'static>() -> Described {
-    Described(usage::Argument {
-        text: format!("`{}`", type_name::<T>()),
-        size: size_of::<T>(),
-        shape: shape::<T>(),
-    })
+fn value<T: 'static>() -> usage::Argument {
+    usage::Argument { text: format!("`{}`", type_name::<T>()), size: size_of::<T>(), shape: shape::<T>() }
 }
 
 impl<T: NoUninit> Argument for T {}
@@ -88,7 +82,7 @@ impl<T: NoUninit> sealed::Argument for T {
         None
     }
 
-    fn describe() -> Described {
+    fn describe() -> usage::Argument {
         value::<T>()
     }
 }
@@ -107,7 +101,7 @@ impl<T: Copy + 'static> sealed::Argument for ByValue<T> {
         None
     }
 
-    fn describe() -> Described {
+    fn describe() -> usage::Argument {
         value::<T>()
     }
 }
@@ -129,9 +123,9 @@ macro_rules! device_memory {
                 Some($view.context())
             }
 
-            fn describe() -> Described {
+            fn describe() -> usage::Argument {
                 let text = format!("a `{}<{}>`", $noun, type_name::<T>());
-                Described(usage::Argument { text, size: 8, shape: Shape::Pointer(Box::new(shape::<T>())) })
+                usage::Argument { text, size: 8, shape: Shape::Pointer(Box::new(shape::<T>())) }
             }
         }
     )*};
@@ -161,7 +155,7 @@ macro_rules! tuples {
                 None
             }
 
-            fn describe() -> Vec<Described> {
+            fn describe() -> Vec<usage::Argument> {
                 vec![$($ty::describe()),*]
             }
 

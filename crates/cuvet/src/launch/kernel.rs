@@ -13,7 +13,6 @@ use cuvet_rules::Severity;
 use cuvet_rules::usage::{self, Api, Geometry, Limits, Signature};
 use cuvet_sys::*;
 
-use super::arguments::sealed::Described;
 use super::shortcut::Shortcut;
 use crate::context::{Entered, Suspect};
 use crate::error::refuse;
@@ -189,7 +188,7 @@ impl Kernel {
 /// What a launch knows of its arguments and its caller.
 #[derive(Clone, Copy)]
 struct Call<'a> {
-    describe: fn() -> Vec<Described>,
+    describe: fn() -> Vec<usage::Argument>,
     foreign: Option<(usize, &'a Context)>,
     place: &'static Location<'static>,
 }
@@ -222,7 +221,7 @@ impl Function {
     }
 
     #[inline(always)]
-    fn has_passed(&self, describe: fn() -> Vec<Described>) -> bool {
+    fn has_passed(&self, describe: fn() -> Vec<usage::Argument>) -> bool {
         self.passed.iter().any(|passed| passed.load(Relaxed) == describe as usize)
     }
 
@@ -272,11 +271,10 @@ impl Function {
         Ok(())
     }
 
-    fn check_arguments(&self, describe: fn() -> Vec<Described>) -> Result<()> {
+    fn check_arguments(&self, describe: fn() -> Vec<usage::Argument>) -> Result<()> {
         if self.checks != Checks::Unchecked {
-            let arguments: Vec<_> = describe().into_iter().map(|described| described.0).collect();
             // A mere warning, as for floats that a kernel moves as `uint4`, must not stop a launch.
-            let finding = usage::check_arguments(&self.signature, &arguments, Api::Rust);
+            let finding = usage::check_arguments(&self.signature, &describe(), Api::Rust);
             refuse(finding.filter(|finding| finding.severity == Severity::Error))?;
         }
         self.passed[self.next_slot.fetch_add(1, Relaxed) % self.passed.len()]
