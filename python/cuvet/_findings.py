@@ -9,7 +9,10 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Location:
-    """A place in a file. What is not known is `None`."""
+    """A place in a file. What is not known is `None`.
+
+    Only cuvet makes these: the fields stay and more may come, but the constructor is not stable.
+    """
 
     __module__ = "cuvet"
 
@@ -21,7 +24,11 @@ class Location:
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that is wrong, with the actual values, the places and the fix. `str` renders it."""
+    """One thing that is wrong, with the actual values, the places and the fix. `str` renders it.
+
+    Only cuvet makes these: the fields stay and more may come, but the constructor is not stable.
+    Rule names are stable; the wording is not.
+    """
 
     __module__ = "cuvet"
 

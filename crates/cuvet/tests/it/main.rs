@@ -51,3 +51,4 @@ mod launches;
 mod memory;
 mod modules;
 mod rig;
+mod threads;
