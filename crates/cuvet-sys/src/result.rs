@@ -16,6 +16,13 @@ impl CUresult {
         self.0 == 0
     }
 
+    /// Whether a kernel that ran earlier has failed, not the call that returned this. Every later call in its
+    /// context fails too.
+    #[inline]
+    pub const fn is_fault(self) -> bool {
+        matches!(self.0, 700 | 702 | 710 | 714..=719 | 721)
+    }
+
     /// The code as a `Result`.
     #[inline]
     pub const fn ok(self) -> Result<(), Self> {
@@ -162,4 +169,16 @@ errors! {
     GRAPH_RECAPTURE_FAILURE = 918,
     FABRIC_NOT_READY = 919,
     UNKNOWN = 999,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_is_told_from_a_launch_that_was_refused() {
+        assert!(CUresult::ILLEGAL_ADDRESS.is_fault() && CUresult::TENSOR_MEMORY_LEAK.is_fault());
+        assert!(!CUresult::LAUNCH_OUT_OF_RESOURCES.is_fault());
+        assert!(!CUresult::COOPERATIVE_LAUNCH_TOO_LARGE.is_fault());
+    }
 }

@@ -3,7 +3,7 @@
 use cuvet_rules::{Finding, history};
 use cuvet_sys::{CUcontext, CallError};
 
-use super::{Context, Kind, faults};
+use super::{Context, Kind};
 use crate::{Error, Result};
 
 impl Context {
@@ -11,7 +11,7 @@ impl Context {
     #[cold]
     pub(crate) fn explain(&self, error: CallError) -> Error {
         match error {
-            CallError::Failed(call, code) if faults::is_fault(code) => {
+            CallError::Failed(call, code) if code.is_fault() => {
                 Error::new(self.0.suspects.blame(call, code)).with_code(code)
             }
             CallError::Failed(_, code) if !self.is_alive() => self.dead().with_code(code),

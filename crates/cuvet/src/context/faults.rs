@@ -109,8 +109,3 @@ impl Suspects {
         self.launched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
-
-/// Whether a code comes from a kernel that ran earlier, not from the call that returned it.
-pub(super) fn is_fault(code: CUresult) -> bool {
-    matches!(code.0, 700 | 702 | 710 | 714..=719)
-}
