@@ -6,6 +6,7 @@
 mod cache;
 mod choose;
 mod cpp;
+mod declaration;
 mod diagnose;
 mod headers;
 mod job;
@@ -24,6 +25,7 @@ pub use cache::Cache;
 pub use choose::{Verdict, compile_with_best};
 pub use cpp::defines_main;
 pub use cuvet_rules::compile::{Advice, Advisor, Caller, Compiler};
+pub use declaration::parameter_names;
 pub use job::{Job, Outcome, Output, Product};
 pub use reduce::{Reduced, reduce};
 pub use text::{TextFile, read_text};

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use cuvet_compile::parameter_names;
 use cuvet_image::names::Name;
 use cuvet_image::{Kernel, Param, Symbols, scan};
 use cuvet_rules::Finding;
 use cuvet_rules::usage::{Api, Contents, Limits, Signature, SymbolKind, symbol_not_found};
 use serde::{Deserialize, Serialize};
 
-use crate::declaration::parameter_names;
 use crate::question::{Sought, Source};
 
 /// A kernel, as the hooks keep it and send it back with each launch.

@@ -6,7 +6,6 @@
 
 #![forbid(unsafe_code)]
 
-mod declaration;
 mod kernels;
 mod question;
 #[cfg(target_os = "linux")]

@@ -1,39 +1,20 @@
 //! The names of a kernel's parameters, which only its source has. They adorn messages and decide nothing.
 
+use crate::cpp::{is_word, tokens};
+
 const TYPE_WORDS: &[&str] =
     &["char", "short", "int", "long", "unsigned", "signed", "float", "double", "bool"];
 const QUALIFIERS: &[&str] =
     &["const", "volatile", "struct", "__restrict__", "__restrict", "__grid_constant__"];
 
 /// The names in the definition of `kernel` that has `count` parameters; none if overloads disagree.
-pub(crate) fn parameter_names(source: &str, kernel: &str, count: usize) -> Option<Vec<Option<String>>> {
-    let tokens = tokens(source);
+pub fn parameter_names(source: &str, kernel: &str, count: usize) -> Option<Vec<Option<String>>> {
+    let tokens: Vec<&str> = tokens(source, false).iter().map(|token| token.text).collect();
     let starts = (0..tokens.len()).filter(|&at| tokens[at..].starts_with(&[kernel, "("]));
     let mut lists =
         starts.filter_map(|at| defined_parameters(&tokens[at + 2..])).filter(|list| list.len() == count);
     let first = lists.next()?;
     lists.all(|other| other == first).then_some(first)
-}
-
-/// Words and single signs, without comments.
-fn tokens(mut rest: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    while let Some(first) = rest.chars().next() {
-        let comment = [("//", "\n"), ("/*", "*/")].into_iter().find(|(open, _)| rest.starts_with(open));
-        if let Some((_, close)) = comment {
-            rest = rest[2..].split_once(close).map_or("", |(_, after)| after);
-            continue;
-        }
-        let (token, after) =
-            rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()).max(first.len_utf8()));
-        tokens.extend((!first.is_whitespace()).then_some(token));
-        rest = after;
-    }
-    tokens
-}
-
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
 }
 
 /// Reads a parameter list from after its opening bracket, if a body follows it.
@@ -77,6 +58,11 @@ mod tests {
             const float * __restrict__ größe, /* a, b */ Pair<int, int> pair, float rows[4], unsigned int, ns::T, int n = f(1, 2)) {}";
         assert_eq!(names(source, 6).unwrap(), "größe pair rows ? ? n");
         assert_eq!(names(source, 1), None);
+    }
+
+    #[test]
+    fn a_string_opens_no_comment() {
+        assert_eq!(names("auto all = \"src/*\"; void k(int n) {}", 1).unwrap(), "n");
     }
 
     #[test]
