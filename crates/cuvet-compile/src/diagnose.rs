@@ -119,9 +119,7 @@ impl Files<'_> {
             diagnostic.location = Some(at);
         }
         if let Some(header) = diagnostic.missing_header() {
-            let includer = diagnostic.location.as_ref().and_then(|at| Path::new(at.file.as_ref()?).parent());
-            let beside =
-                includer.map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
+            let beside = diagnostic.location.as_ref().and_then(|at| at.file.as_deref()).map(text::folder_of);
             let beside = beside.filter(|folder| folder.is_dir() && !diagnostic.line.contains('<'));
             let folders: Vec<PathBuf> =
                 beside.map(Path::to_owned).into_iter().chain(author.folders.clone()).collect();

@@ -7,6 +7,7 @@ use cuvet_rules::compile::{Advisor, Caller};
 use serde::{Deserialize, Serialize};
 
 use crate::python::Origin;
+use crate::text::folder_of;
 use crate::{Cache, options};
 
 /// What the compiler is to make.
@@ -85,8 +86,7 @@ impl Job {
 
     /// The folder in which `#include "..."` looks first.
     pub(crate) fn folder(&self) -> &Path {
-        let parent = Path::new(&self.name).parent();
-        parent.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        folder_of(&self.name)
     }
 
     /// The targets, of which the options have the last word.

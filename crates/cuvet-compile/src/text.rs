@@ -32,6 +32,11 @@ pub fn read_text(path: &Path) -> io::Result<TextFile> {
     Ok(TextFile { text, plain: regular && encoding == encoding_rs::UTF_8 })
 }
 
+/// The folder that holds a file: `.` for a bare name.
+pub(crate) fn folder_of(file: &str) -> &Path {
+    Path::new(file).parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// Bytes from a compiler, as text.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()

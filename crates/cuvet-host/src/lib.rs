@@ -17,6 +17,6 @@ mod system;
 
 pub use anonymous::Identity;
 pub use installation::{Installation, installations};
-pub use libcuda::{DRIVER_LIBRARY, libcuda, real_libcuda};
+pub use libcuda::{libcuda, real_libcuda};
 pub use machine::{driver_and_gpus, examine};
 pub use python::PythonEnvironment;

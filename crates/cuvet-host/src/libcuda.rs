@@ -4,12 +4,10 @@ use std::path::{Path, PathBuf};
 
 use cuvet_image::linkage::HostFile;
 use cuvet_rules::machine::{CopyKind, LibraryCopy, Reason, Resolution};
+use cuvet_sys::DRIVER_FILE;
 
 use crate::files;
 use crate::loader::{Candidate, Loader};
-
-/// The name by which programs open the driver.
-pub const DRIVER_LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 /// Where drivers are mounted or installed, on the search path or not.
 const USUAL_FOLDERS: [&str; 6] = [
@@ -24,9 +22,9 @@ const USUAL_FOLDERS: [&str; 6] = [
 /// The libcuda that a program with no run path gets here, and the other copies.
 pub fn libcuda() -> Resolution {
     let loader = Loader::of_this_machine();
-    let mut found = loader.find(DRIVER_LIBRARY);
+    let mut found = loader.find(DRIVER_FILE);
     let reachable = found.len();
-    for path in USUAL_FOLDERS.map(|folder| Path::new(folder).join(DRIVER_LIBRARY)) {
+    for path in USUAL_FOLDERS.map(|folder| Path::new(folder).join(DRIVER_FILE)) {
         let file = loader.source.open(&path);
         if let Some(file) = file.filter(|file| found.iter().all(|other| other.file.real != file.real)) {
             found.push(Candidate { path, reason: Reason::Elsewhere, file });
@@ -34,12 +32,12 @@ pub fn libcuda() -> Resolution {
     }
     let mut copies = found.iter().map(describe);
     let loaded = if reachable > 0 { copies.next() } else { None };
-    Resolution { name: DRIVER_LIBRARY.into(), needed_by: None, loaded, shadowed: copies.collect() }
+    Resolution { name: DRIVER_FILE.into(), needed_by: None, loaded, shadowed: copies.collect() }
 }
 
 /// The absolute path of the libcuda that a program with no run path gets here, stub or not.
 pub fn real_libcuda() -> Option<PathBuf> {
-    let first = Loader::of_this_machine().find(DRIVER_LIBRARY).into_iter().next()?;
+    let first = Loader::of_this_machine().find(DRIVER_FILE).into_iter().next()?;
     std::path::absolute(first.path).ok()
 }
 

@@ -43,8 +43,7 @@ impl Origin {
     }
 
     pub(crate) fn folder(&self) -> &Path {
-        let folder = self.file.as_deref().and_then(|file| Path::new(file).parent());
-        folder.filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        text::folder_of(self.file.as_deref().unwrap_or_default())
     }
 
     /// `script.12`, for the files that belong to this source.
