@@ -56,10 +56,6 @@ impl Entry {
     pub const fn is_per_thread(self) -> bool {
         self.ordinary() as u16 != self as u16
     }
-
-    pub fn from_symbol(symbol: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|entry| entry.symbol() == symbol)
-    }
 }
 
 /// The name that source code uses.
@@ -75,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_twin_knows_its_names() {
-        let twin = Entry::from_symbol("cuMemcpyHtoD_v2_ptds").unwrap();
+        let twin = Entry::cuMemcpyHtoD_v2_ptds;
         assert_eq!((twin.name(), twin.c_symbol()), ("cuMemcpyHtoD", c"cuMemcpyHtoD_v2_ptds"));
         assert_eq!(twin.ordinary(), Entry::cuMemcpyHtoD_v2);
         assert!(twin.is_per_thread() && !twin.ordinary().is_per_thread());

@@ -21,11 +21,6 @@ pub enum CallError {
 }
 
 impl CallError {
-    pub fn entry(self) -> Entry {
-        let (Self::Failed(entry, _) | Self::Missing(entry)) = self;
-        entry
-    }
-
     /// The driver's code; for a missing entry point, the one that the CUDA runtime uses.
     pub fn code(self) -> CUresult {
         match self {
