@@ -82,6 +82,16 @@ fn launches(context: &Context, raw: &Table, on_gpu: bool) -> cuvet::Result<()> {
 
     context.with_current(|| compare("launch, against cuLaunchKernel", "ns", PAIRS, ours, theirs))?;
     context.with_current(|| compare("cuLaunchKernel, against itself", "ns", PAIRS, theirs, theirs))?;
+    // The floor for a launch that notices a reset.
+    let asking = || {
+        unsafe { raw.cuCtxGetId(CUcontext::NULL, &mut 0) }.unwrap();
+        unchecked();
+    };
+    context.with_current(|| {
+        compare("launch, against cuCtxGetId and cuLaunchKernel", "ns", PAIRS, ours, || {
+            batch(&stream, asking)
+        });
+    })?;
     let current = || context.with_current(theirs).unwrap();
     compare("launch with no current context, against cuLaunchKernel", "ns", PAIRS, ours, current);
     let switching = || {
@@ -137,19 +147,17 @@ fn copies(context: &Context, raw: &Table) -> cuvet::Result<()> {
     let mut buffer = Buffer::<u8>::zeroed(context, BYTES)?;
     let device = buffer.as_ptr().address();
     let (mut pageable, mut pinned) = (vec![1u8; BYTES], Pinned::<u8>::zeroed(context, BYTES)?);
-    let (mut other_pageable, mut driver_pinned) = (vec![1u8; BYTES], ptr::null_mut());
-    unsafe { raw.cuMemAllocHost_v2(&mut driver_pinned, BYTES) }.unwrap();
-    for (kind, ours, theirs) in [
-        ("pageable", &mut pageable[..], other_pageable.as_mut_ptr().cast()),
-        ("pinned", &mut pinned[..], driver_pinned),
-    ] {
+    for (kind, memory) in [("pageable", &mut pageable[..]), ("pinned", &mut pinned[..])] {
+        // Both use the same memory: where the system has placed it changes the rate by several percent.
+        let start = memory.as_mut_ptr();
+        let (ours, theirs) = (|| unsafe { std::slice::from_raw_parts_mut(start, BYTES) }, start.cast());
         let upload = || unsafe {
             raw.cuMemcpyHtoD_v2(device, theirs, BYTES).and(raw.cuStreamSynchronize(CUstream::NULL))
         };
         let download = || unsafe { raw.cuMemcpyDtoH_v2(theirs, device, BYTES) };
         let name = |direction| format!("64 MiB {direction} {kind} memory, against the driver");
-        compare(&name("from"), "GB/s", 60, || rate(|| buffer.copy_from(ours)), || rate(upload));
-        compare(&name("to"), "GB/s", 60, || rate(|| buffer.copy_to(ours)), || rate(download));
+        compare(&name("from"), "GB/s", 60, || rate(|| buffer.copy_from(ours())), || rate(upload));
+        compare(&name("to"), "GB/s", 60, || rate(|| buffer.copy_to(ours())), || rate(download));
     }
     Ok(())
 }
