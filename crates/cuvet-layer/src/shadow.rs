@@ -73,22 +73,37 @@ impl Leaf {
 }
 
 /// Writers hold the history's lock, so a load and a store are enough.
-pub(crate) struct Shadow(Box<[OnceLock<Box<Leaf>>]>);
+pub(crate) struct Shadow {
+    leaves: Box<[OnceLock<Box<Leaf>>]>,
+    /// All is blank below this address, so small numbers need no look at memory that the cache has lost.
+    lowest: AtomicU64,
+}
 
 impl Default for Shadow {
     fn default() -> Self {
-        Self((0..1 << (ADDRESS_BITS - GRANULE_BITS - LEAF_BITS)).map(|_| OnceLock::new()).collect())
+        Self {
+            leaves: (0..1 << (ADDRESS_BITS - GRANULE_BITS - LEAF_BITS)).map(|_| OnceLock::new()).collect(),
+            lowest: u64::MAX.into(),
+        }
     }
 }
 
 impl Shadow {
     #[inline]
     fn leaf(&self, address: u64) -> Option<&Leaf> {
-        self.0.get((address >> (GRANULE_BITS + LEAF_BITS)) as usize)?.get().map(|leaf| &**leaf)
+        self.leaves.get((address >> (GRANULE_BITS + LEAF_BITS)) as usize)?.get().map(|leaf| &**leaf)
+    }
+
+    #[inline]
+    pub(crate) fn lowest(&self) -> u64 {
+        self.lowest.load(Relaxed)
     }
 
     #[inline]
     pub(crate) fn get(&self, address: u64) -> Granule {
+        if address < self.lowest() {
+            return Granule(0);
+        }
         Granule(self.leaf(address).map_or(0, |leaf| leaf.granule(address).load(Relaxed)))
     }
 
@@ -108,8 +123,9 @@ impl Shadow {
     /// Changes the word of each granule of a range. `change` is given the part of the range there, if not all.
     fn update(&self, base: u64, size: u64, change: impl Fn(u32, Option<(&Leaf, Range<u64>)>) -> u32) {
         let end = base.saturating_add(size.max(1)).min(1 << ADDRESS_BITS);
+        self.lowest.store(self.lowest().min(base >> GRANULE_BITS << GRANULE_BITS), Relaxed);
         for index in base >> GRANULE_BITS..end.div_ceil(1 << GRANULE_BITS) {
-            let leaf = self.0[(index >> LEAF_BITS) as usize].get_or_init(|| {
+            let leaf = self.leaves[(index >> LEAF_BITS) as usize].get_or_init(|| {
                 // SAFETY: a leaf is made of atomic integers.
                 unsafe { Box::new_zeroed().assume_init() }
             });

@@ -1,7 +1,7 @@
 //! One process's report file, read as it grows.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,17 +39,17 @@ impl Source {
             used = self.unread.len() - rest.len();
         }
         self.unread = self.unread.split_off(used);
-        let _ = self.release_space();
+        self.release_space();
         records
     }
 
-    /// What has been read need not stay on the disk for days.
-    fn release_space(&mut self) -> io::Result<()> {
-        let (start, end) = (size_of::<Shared>() as i64, self.file.stream_position()? as i64);
+    /// What has been read need not stay on the disk for days. Where that fails, it merely stays.
+    fn release_space(&mut self) {
+        let Ok(end) = self.file.stream_position() else { return };
+        let (start, end) = (size_of::<Shared>() as i64, end as i64);
         let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
         // SAFETY: the descriptor is open, and the range lies after the mapped block.
         unsafe { libc::fallocate(self.file.as_raw_fd(), mode, start as _, (end - start) as _) };
-        Ok(())
     }
 
     pub(crate) fn is_running(&self) -> bool {

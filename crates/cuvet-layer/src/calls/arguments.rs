@@ -1,6 +1,7 @@
 //! Reading a launch's arguments and finding the bad pointers among them.
 
 use std::ffi::c_void;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use cuvet_sys::{CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE};
@@ -9,6 +10,10 @@ use super::Call;
 use crate::report::{Argument, Memory, Object};
 use crate::table::lock;
 
+/// Where the host's heap, stacks and mappings lie. Most pairs of small numbers in a struct fall below.
+pub(super) const HOST_ADDRESSES: RangeInclusive<u64> = 1 << 44..=(1 << 48) - 1;
+pub(super) const EVERY_FIELD: RangeInclusive<u64> = 0..=u64::MAX;
+
 /// Eight aligned bytes of the arguments.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Word {
@@ -16,14 +21,6 @@ pub(super) struct Word {
     /// The offset within a larger argument.
     pub(super) field: Option<u16>,
     pub(super) value: u64,
-}
-
-impl Word {
-    /// Whether it is worth remembering for the time after a fault, though no allocation is known there.
-    #[inline]
-    pub(super) fn may_be_pointer(self) -> bool {
-        self.field.is_none() || (1 << 32..1 << 48).contains(&self.value)
-    }
 }
 
 /// The arguments as the program passed them.
@@ -99,11 +96,19 @@ impl Arguments {
         }
     }
 
+    /// Visits each argument of eight bytes, and each word of a larger one whose value lies in `fields`.
+    ///
     /// # Safety
     ///
     /// The driver must have accepted these arguments for a kernel whose parameters have these offsets and sizes.
     #[inline(always)]
-    pub(super) unsafe fn for_each_word(self, params: &[(u32, u32)], mut visit: impl FnMut(Word)) {
+    pub(super) unsafe fn for_each_word(
+        self,
+        params: &[(u32, u32)],
+        fields: RangeInclusive<u64>,
+        mut visit: impl FnMut(Word),
+    ) {
+        let (low, span) = (*fields.start(), fields.end() - fields.start());
         for (index, &(offset, size)) in params.iter().enumerate() {
             if size < 8 || offset % 8 != 0 {
                 continue;
@@ -116,12 +121,18 @@ impl Arguments {
                     visit(Word { index, field: None, value: start.cast::<u64>().read_unaligned() });
                     continue;
                 }
-                for field in (0..size as usize / 8).map(|word| word * 8) {
-                    visit(Word {
-                        index,
-                        field: Some(field as u16),
-                        value: start.add(field).cast::<u64>().read_unaligned(),
-                    });
+                // Libraries pass structs of kilobytes. A branch on each word would be mispredicted too often.
+                let (words, read) =
+                    (size as usize / 8, |word| start.cast::<u64>().add(word).read_unaligned());
+                for first in (0..words).step_by(64) {
+                    let wanted = |word| u64::from(read(word).wrapping_sub(low) <= span);
+                    let mut bits =
+                        (first..words.min(first + 64)).rfold(0, |bits, word| bits << 1 | wanted(word));
+                    while bits != 0 {
+                        let word = first + bits.trailing_zeros() as usize;
+                        visit(Word { index, field: Some(word as u16 * 8), value: read(word) });
+                        bits &= bits - 1;
+                    }
                 }
             }
         }

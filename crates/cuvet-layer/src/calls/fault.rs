@@ -9,7 +9,7 @@ use super::launch::{Launched, SEVERAL};
 use super::{Call, context, graph};
 use crate::driver::driver;
 use crate::process::Process;
-use crate::report::{Argument, Detail, Kind, Launch, is_fault};
+use crate::report::{Argument, Detail, Kind, Launch};
 use crate::table::lock;
 use crate::thread::Thread;
 
@@ -81,7 +81,7 @@ pub(super) fn synchronize_now(call: &mut Call, handle: u64, stream: u64) {
     // SAFETY: the driver has just accepted this stream.
     match unsafe { driver().table.cuStreamSynchronize(CUstream(stream as usize)) } {
         Ok(()) => stream_finished(call, stream, began),
-        Err(error) if is_fault(error.code()) => {
+        Err(error) if error.code().is_fault() => {
             let site = call.site();
             lock(&call.thread.launches)
                 .by_handle
@@ -98,12 +98,10 @@ pub(super) fn synchronize_now(call: &mut Call, handle: u64, stream: u64) {
 /// The words that are not fine, now that every doubt counts.
 pub(super) fn doubtful(call: &Call, words: &[Word]) -> Vec<Argument> {
     let context = context::recorded(call.process);
-    let found = words.iter().filter(|word| word.may_be_pointer()).filter_map(|&word| {
-        match examine(call, context.as_ref(), word) {
-            Verdict::Bad(argument) => Some(argument),
-            Verdict::Unknown(argument) if word.field.is_none() || argument.pointer.readable => Some(argument),
-            _ => None,
-        }
+    let found = words.iter().filter_map(|&word| match examine(call, context.as_ref(), word) {
+        Verdict::Bad(argument) => Some(argument),
+        Verdict::Unknown(argument) if word.field.is_none() || argument.pointer.readable => Some(argument),
+        _ => None,
     });
     found.take(16).collect()
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_sys::*;
 
-use super::arguments::{Arguments, Word};
+use super::arguments::{Arguments, EVERY_FIELD, Word};
 use super::launch::suspects;
 use super::{Call, access, context, fault};
 use crate::driver::{Launchable, ask, driver};
@@ -46,7 +46,7 @@ fn kernel_node(call: &Call, handle: u64, params: &CUDA_KERNEL_NODE_PARAMS) -> No
     // SAFETY: the driver holds or has just accepted these arguments for this kernel.
     unsafe {
         if let Some(arguments) = Arguments::new(params.kernelParams as u64, params.extra) {
-            arguments.for_each_word(&layout, keep);
+            arguments.for_each_word(&layout, EVERY_FIELD, keep);
             numbers = arguments.numbers(&layout);
         }
     }

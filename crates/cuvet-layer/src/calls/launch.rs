@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_sys::{CUlaunchConfig, CUresult, Entry};
 
-use super::arguments::{Arguments, Verdict, Word, ends_a_range, examine};
+use super::arguments::{Arguments, EVERY_FIELD, HOST_ADDRESSES, Verdict, Word, ends_a_range, examine};
 use super::{Call, context, fault};
 use crate::driver::{self, Launchable};
 use crate::process::Process;
-use crate::report::{Argument, Detail, Kind, Launch, Object, Request, Site, is_fault};
+use crate::report::{Argument, Detail, Kind, Launch, Object, Request, Site};
 use crate::table::{Table, lock, mix, mix_text};
 
 const KERNELS_KEPT: usize = 1 << 14;
@@ -64,8 +64,7 @@ impl Launched {
 pub(crate) struct Launches {
     pub(super) by_handle: Table<Launched>,
     pub(super) count: u64,
-    /// The current context and the epoch of objects at which it was looked up.
-    context: Option<(Arc<Object>, u64)>,
+    current: Current,
     /// Recent verdicts on words in granules that are not clean: the word, a stamp, and whether it is bad.
     verdicts: Vec<(u64, u64, bool)>,
 }
@@ -110,7 +109,7 @@ pub(super) fn launch(call: &mut Call) {
     thread.slot.kernel.store(handle, Relaxed);
 
     // With `CUDA_LAUNCH_BLOCKING` a launch reports its own fault.
-    let ran = call.forward() || call.status.is_some_and(|status| is_fault(status) && fault::is_new(process));
+    let ran = call.forward() || call.status.is_some_and(|status| status.is_fault() && fault::is_new(process));
     if !ran {
         let symbol = process.objects.get(handle, Kind::Function).and_then(|kernel| kernel.name.clone());
         return call.failed(symbol.as_deref().map_or(0, mix_text), |call| Detail::Request(request(call)));
@@ -128,17 +127,24 @@ pub(super) fn launch(call: &mut Call) {
     }
 }
 
-#[inline]
-fn current_context<'a>(
-    process: &Process,
-    cache: &'a mut Option<(Arc<Object>, u64)>,
+/// A thread's current context, with what launches need of it close at hand.
+#[derive(Default)]
+struct Current {
+    context: Option<Arc<Object>>,
+    handle: u64,
+    owner: u8,
+    /// The epoch of objects at which it was looked up.
     epoch: u64,
-) -> Option<&'a Arc<Object>> {
-    let handle = driver::current_context();
-    if !cache.as_ref().is_some_and(|(context, seen)| context.handle == handle && *seen == epoch) {
-        *cache = context::working(process).map(|context| (context, epoch));
+}
+
+impl Current {
+    fn ask_driver(&mut self, process: &Process, epoch: u64) {
+        let handle = driver::current_context();
+        if (self.handle, self.epoch) != (handle, epoch) {
+            let context = context::working(process);
+            *self = Self { owner: context.as_ref().map_or(0, |it| it.local.0.owner), context, handle, epoch };
+        }
     }
-    cache.as_ref().map(|(context, _)| context)
 }
 
 /// `stream` is `None` for a launch that a capture only records.
@@ -153,13 +159,18 @@ fn record(
     let process = call.process;
     let epoch = process.objects.epoch.load(Relaxed);
     launches.make_room();
-    let Launches { by_handle, count, context, verdicts } = launches;
-    let context = current_context(process, context, epoch);
+    let Launches { by_handle, count, current, verdicts } = launches;
     let kernel = by_handle.entry(handle).or_default();
     if kernel.epoch != epoch {
         learn(call, kernel, handle, epoch);
     }
+    // Asking the driver is the dearest step here, so the switches that the layer has seen are believed. An export table
+    // could switch unseen, so the driver is asked at a kernel's first launch and before any finding.
+    if kernel.time == 0 || (current.handle, current.epoch) != (call.thread.context.load(Relaxed), epoch) {
+        current.ask_driver(process, epoch);
+    }
     if let Some(stream) = stream {
+        let context = current.context.as_ref();
         kernel.site = (kernel.time == 0).then(|| call.site());
         if kernel.context.as_ref().map(Arc::as_ptr) != context.map(Arc::as_ptr) {
             kernel.context = context.cloned();
@@ -174,12 +185,12 @@ fn record(
     {
         call.report(kernel.name, |call| Detail::Request(request(call)));
     }
-    let (shadow, owner) = (&process.allocations.shadow, context.map_or(0, |context| context.local.0.owner));
+    let (shadow, owner) = (&process.allocations.shadow, current.owner);
     let (doubtful, settled, mut look) = (&mut kernel.doubtful, &kernel.settled, false);
     let visit = |word: Word| {
         let granule = shadow.get(word.value);
         if granule.is_blank() {
-            if word.may_be_pointer() {
+            if word.field.is_none() || HOST_ADDRESSES.contains(&word.value) {
                 doubtful.push(word);
                 look |= word.field.is_none() && word.value != 0 && !settled[usize::from(word.index)];
             }
@@ -188,10 +199,12 @@ fn record(
             look = true;
         }
     };
+    let fields = shadow.lowest().min(*HOST_ADDRESSES.start())..=*HOST_ADDRESSES.end();
     // SAFETY: the driver has accepted these arguments for this kernel.
-    unsafe { arguments.for_each_word(params, visit) };
+    unsafe { arguments.for_each_word(params, fields, visit) };
     if look {
-        look_closer(call, kernel, verdicts, context, arguments, stream);
+        current.ask_driver(process, epoch);
+        look_closer(call, kernel, verdicts, current.context.as_ref(), arguments, stream);
     }
 }
 
@@ -263,7 +276,7 @@ fn look_closer(
     // SAFETY: the driver has accepted these arguments for this kernel.
     let numbers = unsafe {
         let params = kernel.params.as_deref().unwrap_or_default();
-        arguments.for_each_word(params, |word| words.push(word));
+        arguments.for_each_word(params, EVERY_FIELD, |word| words.push(word));
         arguments.numbers(params)
     };
     let mut found = suspects(call, context, &bad, &words, &numbers);

@@ -21,7 +21,7 @@ use cuvet_sys::{CUresult, Entry};
 use crate::driver::{self, driver};
 use crate::plan::{Plan, Role};
 use crate::process::Process;
-use crate::report::{Detail, Gpu, Incident, Kind, Object, Pointer, Site, is_fault};
+use crate::report::{Detail, Gpu, Incident, Kind, Object, Pointer, Site};
 use crate::table::{Table, lock, mix};
 use crate::thread::Thread;
 use crate::trace::{Trace, decode};
@@ -231,7 +231,7 @@ impl Call<'_> {
     fn failed(&mut self, key: u64, detail: impl FnOnce(&mut Self) -> Detail) {
         let Some(status) = self.status else { return };
         match status {
-            _ if is_fault(status) => fault::report(self),
+            _ if status.is_fault() => fault::report(self),
             CUresult::NOT_READY | CUresult::DEINITIALIZED => {}
             _ if self.reported => {}
             CUresult(900..=908) => {

@@ -85,7 +85,12 @@ pub(super) fn find_kernel(call: &mut Call, kind: Kind) {
 
 /// A library's kernel or module, as it is in the current context.
 pub(super) fn derive(call: &mut Call, kind: Kind) {
-    let (found, holder) = (call.forward(), holder(call));
+    let found = call.forward();
+    // cuBLAS asks again before each launch.
+    if found && call.process.objects.live(call.output(0), kind).is_some() {
+        return;
+    }
+    let holder = holder(call);
     let name = holder.as_ref().and_then(|holder| holder.name.clone());
     if found {
         add_member(call, kind, holder, || name)

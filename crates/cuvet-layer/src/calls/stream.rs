@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use cuvet_sys::{CUresult, Entry};
+use cuvet_sys::{CU_STREAM_PER_THREAD, CUresult, Entry};
 
 use super::{Call, context};
 use crate::driver;
@@ -77,8 +77,8 @@ impl Captures {
     /// All threads call their own default stream by one handle, so for that one the thread must match too.
     fn end(&self, stream: u64, thread: Option<u32>) {
         if self.any() {
-            let mut list = lock(&self.list);
-            list.retain(|capture| capture.stream != stream || stream == 2 && Some(capture.thread) != thread);
+            let (mut list, per_thread) = (lock(&self.list), stream == CU_STREAM_PER_THREAD.0 as u64);
+            list.retain(|capture| capture.stream != stream || per_thread && Some(capture.thread) != thread);
             self.any.store(!list.is_empty(), Relaxed);
         }
     }

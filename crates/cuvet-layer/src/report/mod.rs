@@ -27,11 +27,6 @@ pub fn rank() -> Option<u32> {
         .find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
 }
 
-/// Whether this code means that a kernel has failed, after which every call in its context fails.
-pub fn is_fault(code: CUresult) -> bool {
-    matches!(code.0, 700 | 702 | 710 | 714..=719 | 721)
-}
-
 structs! {
     #[derive(Clone, Copy, Default)]
     struct Settings {

@@ -4,7 +4,7 @@ use cuvet_layer::report::Detail;
 use cuvet_sys::{CUresult, Entry};
 
 use super::Judge;
-use crate::places::Origin;
+use crate::places::{Origin, contains_any};
 
 /// Whether the call only asks something or looks something up.
 pub(super) fn is_query(entry: Entry) -> bool {
@@ -44,10 +44,6 @@ fn is_runtimes_own(entry: Entry) -> bool {
         )
 }
 
-fn has_any(name: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| name.contains(word))
-}
-
 impl Judge<'_> {
     pub(super) fn is_probe(&mut self, code: CUresult) -> bool {
         let (entry, origin) = (self.incident.call, self.caller.origin);
@@ -56,7 +52,8 @@ impl Judge<'_> {
             && self.memory.hello.as_ref().is_some_and(|hello| hello.forked.is_some())
         {
             // A forked worker runs its parent's destructors, and frameworks ask whether CUDA is still usable.
-            let works = has_any(&self.call, &["Alloc", "Malloc", "Memcpy", "Memset", "Launch", "Create"]);
+            let works =
+                contains_any(&self.call, &["Alloc", "Malloc", "Memcpy", "Memset", "Launch", "Create"]);
             return origin == Origin::Runtime || origin == Origin::Library && !works;
         }
         // Asking until the driver refuses is the only way to count a kernel's parameters.
@@ -76,7 +73,7 @@ impl Judge<'_> {
         {
             // NCCL asks about every kernel that it has, those for other GPUs too, and launches none of these.
             let library = self.incident.site.frames.first().map(|frame| frame.library.to_string_lossy());
-            return library.is_some_and(|path| has_any(&path, &["/libnccl", "/libnvshmem"]))
+            return library.is_some_and(|path| contains_any(&path, &["/libnccl", "/libnvshmem"]))
                 && !self.call.contains("Launch");
         }
         if name.starts_with("cuLaunch") || name == "cuGraphLaunch" {
@@ -90,7 +87,7 @@ impl Judge<'_> {
             (Origin::User, Some(function)) if is_runtimes_own(entry) => {
                 function.strip_prefix("cuda") != name.strip_prefix("cu")
             }
-            (Origin::User, Some(function)) => other_gpu && !has_any(function, &["Launch", "Load"]),
+            (Origin::User, Some(function)) => other_gpu && !contains_any(function, &["Launch", "Load"]),
             (Origin::User, None) => {
                 self.caller.stripped
                     && is_runtimes_own(entry)
@@ -142,6 +139,6 @@ fn library_expects(entry: Entry, code: CUresult) -> bool {
         | CUresult::NO_DEVICE => true,
         // Even a query breaks a capture.
         CUresult(900..=908) => is_query(entry) && name.contains("Capt"),
-        _ => is_query(entry) || code != CUresult::OUT_OF_MEMORY && has_any(name, &trial),
+        _ => is_query(entry) || code != CUresult::OUT_OF_MEMORY && contains_any(name, &trial),
     }
 }
