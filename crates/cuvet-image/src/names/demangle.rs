@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use cpp_demangle::{DemangleOptions, DemangleWrite, ParseOptions, Symbol};
+
+use super::packs;
 
 /// The longest symbol that is read. PyTorch's longest has 2,301 bytes.
 const LONGEST_SYMBOL: usize = 16 << 10;
 /// The longest text. Back-references let a short symbol stand for an exponentially long name.
-const LONGEST_TEXT: usize = 64 << 10;
+pub(super) const LONGEST_TEXT: usize = 64 << 10;
 const DEEPEST: u32 = 96;
 
 /// Drops the `__nv_static_<n>_<module id of n bytes>_` that `-rdc` puts before names with internal linkage.
@@ -19,27 +21,34 @@ pub(super) fn without_static_prefix(symbol: &str) -> &str {
     stripped().unwrap_or(symbol)
 }
 
-/// The signature without its return type, or `None` if the symbol is not a readable C++ one.
-pub(super) fn demangle(symbol: &str) -> Option<String> {
+/// The signature without its return type, and whether its parameters can be believed type by type; or `None` if
+/// the symbol is not a readable C++ one.
+pub(super) fn demangle(symbol: &str) -> Option<(String, bool)> {
     if !symbol.starts_with("_Z") || symbol.len() > LONGEST_SYMBOL {
         return None;
     }
     // Compilers mark clones and internalised copies with a suffix after a dot.
-    let mangled = symbol.split('.').next()?.as_bytes();
-    let parsed = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(DEEPEST)).ok()?;
-    let mut text = Bounded(String::with_capacity(2 * symbol.len()));
-    let options = DemangleOptions::new().no_return_type().recursion_limit(2 * DEEPEST);
-    parsed.structured_demangle(&mut text, &options).ok()?;
-    Some(without_internal_scopes(text.0))
+    let symbol = symbol.split('.').next()?;
+    let Bounded(mut text) = write(symbol, Bounded(String::with_capacity(2 * symbol.len())))?;
+    let mut exact = true;
+    if packs::any_modified(symbol) {
+        let marked = write(&packs::marked(symbol, &text), packs::Writer::default());
+        match marked.and_then(|marked| marked.expanded(&text)) {
+            Some(expanded) => text = expanded,
+            None => exact = false,
+        }
+    }
+    if symbol.contains("JE") {
+        text = packs::without_empty(&text);
+    }
+    Some((without_internal_scopes(text), exact))
 }
 
-/// Whether a parameter pack is expanded under a modifier, as in `Ts*...`. The demangler then modifies the
-/// last member only, so the types that it prints are wrong.
-pub(super) fn expands_modified_pack(symbol: &str) -> bool {
-    // An identifier can hold these letters too, but a real expansion follows a pack, which starts with `J`.
-    let after_pack = symbol.split_once('J').map_or("", |(_, rest)| rest);
-    let is_modifier = |c: char| c.is_ascii_digit() || c == 'r' || c.is_ascii_uppercase() && c != 'T';
-    after_pack.split("Dp").skip(1).any(|pattern| pattern.starts_with(is_modifier))
+fn write<W: DemangleWrite>(symbol: &str, mut out: W) -> Option<W> {
+    let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(DEEPEST)).ok()?;
+    let options = DemangleOptions::new().no_return_type().recursion_limit(2 * DEEPEST);
+    parsed.structured_demangle(&mut out, &options).ok()?;
+    Some(out)
 }
 
 /// Drops the `_INTERNAL_<hash>::` that nvcc wraps around a file's own names.
@@ -58,7 +67,9 @@ fn without_internal_scopes(text: String) -> String {
     kept
 }
 
-struct Bounded(String);
+/// Text that refuses to grow past [`LONGEST_TEXT`].
+#[derive(Default)]
+pub(super) struct Bounded(pub(super) String);
 
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {

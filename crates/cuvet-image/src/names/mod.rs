@@ -1,6 +1,7 @@
 //! C++ names of kernels and globals: what a symbol says, and which symbols a typed name means.
 
 mod demangle;
+mod packs;
 mod pattern;
 mod query;
 mod syntax;
@@ -24,11 +25,11 @@ impl Name {
     /// The source name of a symbol. One that is not mangled, or cannot be read, is its own name.
     pub fn of(symbol: &str) -> Self {
         let symbol = demangle::without_static_prefix(symbol);
-        let signature = demangle::demangle(symbol);
-        let list = signature.as_deref().and_then(syntax::last_list_start);
-        let signature = signature.unwrap_or_else(|| symbol.to_owned());
-        let typed = list.is_some() && !demangle::expands_modified_pack(symbol);
-        Self { name_end: list.unwrap_or(signature.len()), signature, typed }
+        let Some((signature, exact)) = demangle::demangle(symbol) else {
+            return Self { signature: symbol.to_owned(), name_end: symbol.len(), typed: false };
+        };
+        let list = syntax::last_list_start(&signature);
+        Self { name_end: list.unwrap_or(signature.len()), signature, typed: exact && list.is_some() }
     }
 
     /// The name of a kernel whose parameters are known from elsewhere, as in `float*, int`.
@@ -66,7 +67,7 @@ impl Name {
     /// there are as many as the image has parameters.
     pub fn params(&self) -> Option<Vec<Type>> {
         let list = self.signature[self.name_end..].strip_prefix('(')?.strip_suffix(')')?;
-        self.typed.then(|| syntax::split(list).into_iter().map(Type::parse).collect())
+        self.typed.then(|| syntax::items(list).filter(|item| *item != "void").map(Type::parse).collect())
     }
 }
 

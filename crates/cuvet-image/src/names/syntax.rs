@@ -58,13 +58,19 @@ pub(super) fn last_list_start(text: &str) -> Option<usize> {
     })
 }
 
-/// The items of a comma-separated list. Empty ones, which empty packs leave, are dropped, and so is `void`.
-pub(super) fn split(list: &str) -> Vec<&str> {
+/// The items of a comma-separated list. Empty ones, which empty packs leave, are dropped.
+pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
     let ends = outermost(list).filter(|&(_, byte)| byte == b',').map(|(at, _)| at).chain([list.len()]);
     let mut start = 0;
-    ends.map(|end| list[std::mem::replace(&mut start, end + 1)..end].trim())
-        .filter(|item| !matches!(*item, "" | "void"))
-        .collect()
+    ends.map(move |end| list[std::mem::replace(&mut start, end + 1)..end].trim())
+        .filter(|item| !item.is_empty())
+}
+
+/// The template arguments that end a name.
+pub(super) fn template_arguments(name: &str) -> Vec<&str> {
+    let open = outermost(name).filter(|&(_, byte)| byte == b'<').last();
+    let list = open.and_then(|(at, _)| name[at + 1..].strip_suffix('>'));
+    items(list.unwrap_or_default()).collect()
 }
 
 /// The last identifier outside brackets.

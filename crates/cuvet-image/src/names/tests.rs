@@ -79,13 +79,36 @@ fn parameters_have_shapes() {
 }
 
 #[test]
-fn packs_are_believed_only_when_plain() {
-    let count = |symbol| Name::of(symbol).params().map(|params| params.len());
+fn packs_are_expanded_member_by_member() {
+    for (symbol, signature, count) in [
+        ("_Z1kIJfiEEvDpT_", "k<float, int>(float, int)", 2),
+        ("_Z1kIJfvdEEvDpPT_", "k<float, void, double>(float*, void*, double*)", 3),
+        ("_Z1kIJEEviDpT_", "k<>(int)", 1),
+        ("_Z1kIJEEvDpPT_", "k<>()", 0),
+        ("_Z1kIiJEEvDpPT0_T_", "k<int>(int)", 1),
+        ("_Z1kIiJfdEEvT_Dp3BoxIS0_T0_E", "k<int, float, double>(int, Box<int, float>, Box<int, double>)", 3),
+        (
+            "_Z1kIJfdEEv3TupIJDpT_EEDpPKS1_",
+            "k<float, double>(Tup<float, double>, float const*, double const*)",
+            3,
+        ),
+        ("_Z1kIJfdEEv3TupIJDpPT_EE", "k<float, double>(Tup<float*, double*>)", 1),
+        ("_Z1kIJ1AIifEiEEvDpPT_", "k<A<int, float>, int>(A<int, float>*, int*)", 2),
+        ("_Z1kIJfiEEvDpPFvT_E", "k<float, int>(void (*)(float), void (*)(int))", 2),
+        ("_Z1kIJN1a1BEfEEvDpPT_", "k<a::B, float>(a::B*, float*)", 2),
+        ("_Z1kIJN1a1BEN1a1CEEEvDpPKPT_", "k<a::B, a::C>(a::B* const*, a::C* const*)", 2),
+        ("_Z1kIJKfiEEvDpPKT_", "k<float const, int>(float const*, int const*)", 2),
+        ("_Z9computeDpPf", "computeDp(float*)", 1),
+        ("_Z5JobDpIJfiEEvDpPT_", "JobDp<float, int>(float*, int*)", 2),
+    ] {
+        let name = Name::of(symbol);
+        assert_eq!((name.signature(), name.params().map(|params| params.len())), (signature, Some(count)));
+    }
+    assert_eq!(Name::of("_Z1kIJA4_fiEEvDpPT_").params(), None, "the array takes the pointer from `int`");
     assert_eq!(
-        [count("_Z1kIJfiEEvDpT_"), count("_Z1kIJEEviDpT_"), count("_Z9computeDpPf")],
-        [Some(2), Some(1), Some(1)]
+        Name::of(&format!("_Z1kIJiiE{}Ev{}", "i".repeat(6_000), "DpPT_".repeat(1_500))).params(),
+        None
     );
-    assert_eq!(count("_Z1kIJfiEEvDpPT_"), None);
 }
 
 #[test]
