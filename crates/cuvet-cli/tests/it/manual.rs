@@ -50,6 +50,9 @@ fn every_console_block_shows_what_the_command_prints() {
         {
             let (command, shown) = session.split_once('\n').unwrap_or((&session, ""));
             let words = shlex::split(command).unwrap();
+            let echo =
+                Command::new("sh").args(["-c", &format!("printf '%s\\n' {command}")]).output().unwrap();
+            assert_eq!(echo.stdout, (words.join("\n") + "\n").as_bytes(), "a shell alters `{command}`");
             assert_eq!(words[0], "cuvet", "{}", path.display());
             let outcome = Outcome::of(cuvet().args(&words[1..]).env_remove("COLUMNS"));
             let printed = outcome.stdout + &outcome.stderr;
