@@ -114,7 +114,9 @@ impl<T: Send> Walker<'_, T> {
         if input.named && scan.format == Format::Other && scan.modules.is_empty() {
             let cause = "it does not start like a cubin, PTX, a fatbin, a program, a library, an object or a wheel, \
                          and holds no device code";
-            return Walked::failure(input.path, cause);
+            let mut walked = Walked::failure(input.path, cause);
+            walked.unreadable[0].help = way_to_read(input).map(str::to_owned);
+            return walked;
         }
         if !input.named && scan.modules.is_empty() && is_bystander(input, scan.format) {
             return Walked::join(Vec::new());
@@ -174,6 +176,28 @@ fn is_bystander(input: &Input<'_>, format: Format) -> bool {
         // The objects that a thin archive names are files of their own.
         Format::Archive => input.bytes.starts_with(b"!<thin>"),
         _ => false,
+    }
+}
+
+/// What to do with a named file that is no binary.
+fn way_to_read(input: &Input<'_>) -> Option<&'static str> {
+    let extension = Path::new(input.path).extension().unwrap_or_default().to_ascii_lowercase();
+    match extension.to_str()? {
+        "cu" | "cuh" => Some("give the file that is built from it; `cuvet compile FILE` compiles a source"),
+        "py" => {
+            Some("give the Python environment's folder; `cuvet compile FILE` compiles a script's kernels")
+        }
+        "log" | "txt" | "out" | "err" => Some("`cuvet explain FILE` reads a log"),
+        "tar" | "gz" | "tgz" | "xz" | "bz2" | "zst" | "deb" | "rpm" | "7z" => {
+            Some("unpack it, and give the folder")
+        }
+        _ if input.bytes.starts_with(b"#!") => {
+            Some("this is a script: give the program or environment that it starts")
+        }
+        _ if input.bytes.starts_with(b"version https://git-lfs") => {
+            Some("this is a Git LFS pointer: run `git lfs pull`")
+        }
+        _ => None,
     }
 }
 

@@ -57,6 +57,21 @@ fn empty_missing_foreign_and_damaged_files_are_told_apart() {
 }
 
 #[test]
+fn a_file_for_another_command_says_which() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text, help) in [
+        ("k.cu", "__global__ void k() {}", "`cuvet compile FILE`"),
+        ("train.log", "CUDA error", "`cuvet explain FILE`"),
+        ("build.tar.gz", "\x1f", "unpack it"),
+        ("torchrun", "#!/usr/bin/python3", "this is a script"),
+        ("libops.so", "version https://git-lfs.github.com/spec/v1", "`git lfs pull`"),
+    ] {
+        fs::write(folder.path().join(name), text).unwrap();
+        assert_refused(&folder.path().join(name), help);
+    }
+}
+
+#[test]
 fn zip_files_past_the_limits_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let mut inner = data("images/004.cubin");
