@@ -11,12 +11,11 @@ mod render;
 use std::ffi::OsString;
 use std::io;
 
-use clap::Parser;
 use cuvet_rules::phrase::Printable;
 
 /// Runs the command with these arguments, the program's name first, and returns its exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match commands::Cli::try_parse_from(arguments) {
+    let cli = match commands::Cli::read(&Vec::from_iter(arguments)) {
         Ok(cli) => cli,
         Err(error) => {
             // With the streams closed there is nowhere left to say so.

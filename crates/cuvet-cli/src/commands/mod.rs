@@ -7,6 +7,7 @@ mod explain;
 mod inspect;
 mod run;
 
+use std::ffi::OsString;
 use std::io::Write;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -44,6 +45,13 @@ enum Command {
 }
 
 impl Cli {
+    pub(crate) fn read(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        if arguments.get(1).is_some_and(|command| command == "compile") {
+            compile::refuse_compiler_options(arguments)?;
+        }
+        Self::try_parse_from(arguments)
+    }
+
     pub(crate) fn run(self) -> anyhow::Result<u8> {
         match self.command {
             Command::Inspect(args) => inspect::run(args),
@@ -54,8 +62,13 @@ impl Cli {
             Command::Run(args) => run::run(args),
             Command::Probe => doctor::probe(),
             Command::Completions { shell } => {
+                // The generator would offer hidden commands too.
+                let all = Self::command();
+                let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+                let mut command =
+                    clap::Command::new("cuvet").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "cuvet", &mut script);
+                clap_complete::generate(shell, &mut command, "cuvet", &mut script);
                 std::io::stdout().write_all(&script)?;
                 Ok(0)
             }

@@ -6,6 +6,7 @@ mod corpus;
 mod doctor;
 mod explain;
 mod fixtures;
+mod flags;
 mod inspect;
 mod manual;
 #[cfg(target_os = "linux")]

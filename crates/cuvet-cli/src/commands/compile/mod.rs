@@ -5,10 +5,12 @@ mod plan;
 mod reduce;
 mod report;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use clap::error::ErrorKind;
 use cuvet_compile::{Compiler, Failure, Job, Output, Verdict, compile_with_best};
 use cuvet_rules::compat::Gpu;
 use cuvet_rules::compile::{NO_COMPILER, options_left_out, source_skipped};
@@ -27,7 +29,7 @@ pub(crate) struct Args {
     file: PathBuf,
 
     /// The target, such as sm_90, 9.0 or H100 (repeatable) [default: this machine's GPU, else sm_90]
-    #[arg(long, value_name = "ARCH")]
+    #[arg(long, value_name = "ARCH", value_delimiter = ',')]
     arch: Vec<Gpu>,
 
     /// Search this folder for headers (repeatable)
@@ -112,6 +114,23 @@ impl Choice {
             Self::Nvcc => Some(Compiler::Nvcc),
         }
     }
+}
+
+/// Refuses nvcc's options, whose one dash would have `-arch` read as `-a -r …` and `-lineinfo` as a library.
+pub(super) fn refuse_compiler_options(arguments: &[OsString]) -> Result<(), clap::Error> {
+    let is_foreign = |word: &&str| match word.as_bytes() {
+        _ if ["-lineinfo", "-lib", "-link", "-lto", "-ltoir", "-odir", "-optf"].contains(word) => true,
+        [b'-', letter, _, ..] => letter.is_ascii_alphabetic() && !b"IDLlo".contains(letter),
+        _ => false,
+    };
+    let mut words = arguments.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--");
+    let Some(word) = words.find(is_foreign) else { return Ok(()) };
+    let tip = if word.starts_with("-arch") || word.starts_with("-gencode") {
+        "give the target as in `--arch sm_90`".to_owned()
+    } else {
+        format!("options for the compiler go last: `-- {word}`")
+    };
+    Err(clap::Error::raw(ErrorKind::UnknownArgument, format!("`{word}` is not a flag of cuvet; {tip}\n")))
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<u8> {

@@ -256,6 +256,7 @@ impl Report {
         if self.findings.is_empty() && skipped.is_none() {
             return Ok(());
         }
-        writeln!(out, "\n{}{}", render::text::tally(&self.findings), skipped.unwrap_or_default())
+        let gap = if self.sources.is_empty() { "" } else { "\n" };
+        writeln!(out, "{gap}{}{}", render::text::tally(&self.findings), skipped.unwrap_or_default())
     }
 }

@@ -55,6 +55,11 @@ fn layouts_resources_and_cubins_agree_with_cuobjdump() {
 }
 
 #[test]
+fn an_architecture_may_be_given_by_its_gpu() {
+    assert_eq!(inspect(SAMPLE, "--arch A100").stdout, inspect(SAMPLE, "--arch sm_80").stdout);
+}
+
+#[test]
 fn ptx_gives_the_layouts_and_globals_of_its_cubin() {
     let report = inspect(layouts("-compress-mode=size"), "--symbols --arch sm_100 --format json").json();
     let described: Vec<_> = each(&report["files"][0]["modules"][0], "images")
