@@ -83,7 +83,8 @@ fn survey_shelf(shelf: &Shelf, setting: Option<Setting>, here: bool, links: &mut
         // Of builds for several CUDA versions the package picks one that loads, so the best one speaks.
         let several = alternatives.len() > 1;
         let faults = |found: &Links| found.missing_libraries.len() + found.missing_symbols.len();
-        let best = alternatives.into_iter().rev().min_by_key(|(.., found)| faults(found));
+        let best =
+            alternatives.into_iter().rev().min_by_key(|(unit, _, found)| (unit.outranked, faults(found)));
         let Some((unit, setting, mut found)) = best else { continue };
         if several {
             found.driver_uses.clear();

@@ -30,9 +30,11 @@ pub(super) struct Need {
 /// A program or shared library, reduced to what concerns CUDA.
 pub struct Unit {
     /// Its path on disk, or `wheel!member`.
-    pub(super) path: String,
+    pub path: String,
     /// Its path within its wheel, if it lies in one.
     pub member: Option<String>,
+    /// Whether an alternative build has better device code for the target.
+    pub outranked: bool,
     pub(super) linkage: Arc<Linkage>,
     /// Set if it is one of NVIDIA's libraries.
     pub(super) name: Option<LibraryName>,
@@ -59,6 +61,7 @@ impl Unit {
         let mut unit = Self {
             path: path.to_owned(),
             member: None,
+            outranked: false,
             linkage: Arc::new(linkage),
             opens_driver: name.as_ref().is_some_and(|name| name.stem == "cudart"),
             nvrtc: name.as_ref().filter(|name| name.stem == "nvrtc").and_then(|_| nvrtc_version(bytes)),

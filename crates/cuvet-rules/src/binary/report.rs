@@ -128,7 +128,7 @@ fn failure_finding(
         Failure::NoImage | Failure::PtxForOtherGpu => no_kernel_image(failure, failed, target, cuda_major),
         Failure::PtxTooNew => ptx_too_new(failed, target),
         Failure::CubinTooNew => cubin_too_new(failed, target),
-        Failure::Zstd => zstd(target),
+        Failure::Zstd => zstd(failed, target),
         Failure::Grouped => grouped(target),
     }
 }

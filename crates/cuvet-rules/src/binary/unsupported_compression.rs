@@ -1,6 +1,6 @@
-use super::report::driver_name;
+use super::report::{Failed, driver_name};
 use crate::Finding;
-use crate::compat::Target;
+use crate::compat::{Driver, Release, Target, least_cuda};
 
 crate::rule! {
     /// The code for this GPU is compressed in a way that the driver cannot read.
@@ -13,7 +13,15 @@ crate::rule! {
     pub(super) static UNSUPPORTED_COMPRESSION = Error("unsupported-compression");
 }
 
-pub(super) fn zstd(target: &Target) -> Finding {
+pub(super) fn zstd(failed: &[Failed<'_>], target: &Target) -> Finding {
+    // The code may be too new for this driver as well, and then unpacking it would not be enough.
+    let needed = failed.iter().filter_map(|failed| least_cuda(failed.module, target.gpu.arch)).max();
+    let too_new = |driver: &&Driver| {
+        let ptx = driver.release().map(|release| release.ptx);
+        let mut images = failed.iter().filter_map(|failed| failed.chosen);
+        images.any(|image| image.cuda_major > Some(driver.cuda.major) || image.ptx_version > ptx)
+    };
+    let toolkit = target.driver.as_ref().filter(too_new).map(|driver| driver.cuda);
     UNSUPPORTED_COMPRESSION
         .finding(format!(
             "the code for {} is compressed with zstd, which {} cannot read",
@@ -21,8 +29,11 @@ pub(super) fn zstd(target: &Target) -> Finding {
             driver_name(target)
         ))
         .note("loading it gives error 200, \"device kernel image is invalid\"")
-        .help("install driver 550 or newer")
-        .help("or rebuild with `--compress-mode=speed`")
+        .help(format!("install {}", Release::driver_phrase(needed.and_then(Release::at_least))))
+        .help(match toolkit {
+            Some(cuda) => format!("or rebuild with CUDA {cuda} or older"),
+            None => "or rebuild with `--compress-mode=speed`".to_owned(),
+        })
 }
 
 pub(super) fn grouped(target: &Target) -> Finding {

@@ -184,7 +184,7 @@ fn driver_unpacks_zstd(module: &Module<'_>, image: &Image<'_>) -> bool {
 }
 
 /// The least CUDA version of a driver on which `module` loads for `gpu`, if it loads on any.
-pub(super) fn least_cuda(module: &Module<'_>, gpu: Arch) -> Option<Version> {
+pub(crate) fn least_cuda(module: &Module<'_>, gpu: Arch) -> Option<Version> {
     let needs = |groups| {
         let image = &module.images[among(module, gpu, None, groups).image?];
         let beyond_table = Version::new(Release::newest().cuda.major, u16::MAX);

@@ -11,6 +11,7 @@ use std::fmt;
 use cuvet_image::{Arch, Version};
 
 pub use architectures::{ARCHITECTURES, Architecture};
+pub(crate) use choice::least_cuda;
 pub use choice::{Failure, Fate, Outcome, choose};
 pub use gpu::Gpu;
 pub use releases::{Driver, RELEASES, Release};

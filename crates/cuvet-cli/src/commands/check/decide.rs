@@ -18,6 +18,8 @@ pub(super) struct Decision {
     pub(super) least_cuda: Option<Version>,
     /// For each file, whether an alternative build stands in for it.
     pub(super) set_aside: Vec<bool>,
+    /// The builds that are set aside for a worse verdict, not merely as one of several equals.
+    outranked: HashSet<usize>,
     pub(super) findings: Vec<Finding>,
 }
 
@@ -26,7 +28,7 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
     let answer = |index: usize| &files[index].answers[target_index];
     let counting = || (0..files.len()).filter(|index| answer(*index).counts);
     let mut set_aside = vec![false; files.len()];
-    let mut notes = Vec::new();
+    let (mut notes, mut outranked) = (Vec::new(), HashSet::new());
     let mut note = |finding: Finding, indices: &[usize]| {
         if !indices.is_empty() && !question.survey {
             notes.push(
@@ -52,6 +54,7 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
         let best = builds.remove(0);
         builds.iter().for_each(|index| set_aside[*index] = true);
         builds.retain(|index| answer(*index).verdict > answer(best).verdict);
+        outranked.extend(&builds);
         let shared = shared_start(builds.iter().chain([&best]).map(|index| files[*index].path.as_str()));
         note(alternative_builds(builds.len(), &files[best].path[shared.len()..], target), &builds);
     }
@@ -74,7 +77,14 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
         least_cuda: deciding().filter_map(|answer| answer.least_cuda).max().filter(|_| !hopeless),
         findings: of_target.into_iter().chain(of_files).chain(notes).collect(),
         set_aside,
+        outranked,
     }
+}
+
+/// The paths of the builds that another does better than, on every target.
+pub(super) fn outranked<'a>(files: &'a [File], decisions: &[Decision]) -> HashSet<&'a str> {
+    let everywhere = |index: &usize| decisions.iter().all(|decision| decision.outranked.contains(index));
+    (0..files.len()).filter(everywhere).map(|index| files[index].path.as_str()).collect()
 }
 
 /// Drops what is said only of files that no target uses.

@@ -114,11 +114,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
     let (files, units): (Vec<_>, Vec<_>) = walked.results.into_iter().unzip();
     let files: Vec<_> = files.into_iter().flatten().collect();
     let here = here && args.driver.is_none() && args.cuda.is_none();
-    let links = links::follow(units.into_iter().flatten().collect(), here);
-    drop(progress);
-
     let decisions: Vec<_> =
         (0..question.targets.len()).map(|target| decide::decide(&files, &question, target)).collect();
+    let outranked = decide::outranked(&files, &decisions);
+    let mut units: Vec<_> = units.into_iter().flatten().collect();
+    units.iter_mut().for_each(|unit| unit.outranked = outranked.contains(unit.path.as_str()));
+    let links = links::follow(units, here);
+    drop(progress);
+
     let mut findings = walked.unreadable;
     let with_modules: HashSet<usize> =
         files.iter().filter(|file| file.modules > 0).map(|file| file.root).collect();

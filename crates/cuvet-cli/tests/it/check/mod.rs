@@ -276,6 +276,27 @@ fn the_best_of_a_wheels_alternative_builds_decides() {
 }
 
 #[test]
+fn the_links_that_count_are_those_of_a_build_that_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["libbitsandbytes_cuda118", "libbitsandbytes_cuda130"] {
+        let build = cuvet_testkit::wheel_member("bitsandbytes==0.50.2", None, name);
+        fs::copy(build, folder.path().join(format!("{name}.so"))).unwrap();
+    }
+    let report = check(folder.path(), "--gpu H100 --driver 535").stdout;
+    assert!(report.contains(": runs") && !report.contains("libcudart.so.13"), "{report}");
+}
+
+#[test]
+fn the_driver_advised_for_zstd_loads_the_code() {
+    let report = check(SAMPLE, "--gpu A100 --driver 535").stdout;
+    assert!(
+        report.contains("install driver 580 or newer") && report.contains("CUDA 12.2 or older"),
+        "{report}"
+    );
+    assert_eq!(judge(SAMPLE, "--gpu A100 --driver 580"), "runs:");
+}
+
+#[test]
 fn allow_hides_a_finding_and_keeps_the_verdict() {
     assert_eq!(check(SAMPLE, "--gpu H100").status, Some(1));
     assert_eq!(check(SAMPLE, "--gpu H100 --allow no-kernel-image").status, Some(0));
