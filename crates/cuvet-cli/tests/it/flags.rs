@@ -28,3 +28,22 @@ fn every_list_of_targets_takes_commas() {
         assert!(outcome.stdout.contains("cannot read missing"), "{command}: {}", outcome.stderr);
     }
 }
+
+#[test]
+fn every_command_takes_a_format_in_capitals() {
+    for command in ["check", "inspect", "compile", "explain"] {
+        assert!(
+            Outcome::of(cuvet().args([command, "209", "--format", "JSON"])).json().is_object(),
+            "{command}"
+        );
+    }
+    let refused = Outcome::of(cuvet().args(["run", "--format", "JSON", "true"]));
+    assert!(refused.status == Some(2) && refused.stderr.contains("--output"), "{}", refused.stderr);
+}
+
+#[test]
+fn a_misspelt_name_gets_the_nearest() {
+    for (typed, meant) in [("cuMemAloc", "`cuMemAlloc`"), ("freed-pionter", "`freed-pointer`")] {
+        assert!(Outcome::of(cuvet().args(["explain", typed])).stdout.contains(meant), "{typed}");
+    }
+}

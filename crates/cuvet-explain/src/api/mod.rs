@@ -48,6 +48,11 @@ fn plain(symbol: &str) -> &str {
     symbol.split('_').next().unwrap_or(symbol)
 }
 
+/// The name of every function of the driver and the runtime.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.values().map(|function| function.name)
+}
+
 /// The function behind a symbol such as `cuInit`, `cuCtxCreate_v4` or `cudaMemcpy_ptds`.
 pub fn function(symbol: &str) -> Option<Function> {
     // A suffix that the table lacks is the runtime's, or newer than the table.

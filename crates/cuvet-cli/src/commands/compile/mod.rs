@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::error::ErrorKind;
 use cuvet_compile::{Compiler, Failure, Job, Output, Verdict, compile_with_best};
-use cuvet_rules::compat::Gpu;
-use cuvet_rules::compile::{NO_COMPILER, options_left_out, source_skipped};
+use cuvet_image::Arch;
+use cuvet_rules::compile::{NO_COMPILER, options_left_out, parse_target, source_skipped};
 use cuvet_rules::usage::{Api, Contents, SymbolKind, symbol_not_found};
 use cuvet_rules::{Finding, binary};
 
@@ -28,9 +28,9 @@ pub(crate) struct Args {
     #[arg(value_hint = clap::ValueHint::FilePath)]
     file: PathBuf,
 
-    /// The target, such as sm_90, 9.0 or H100 (repeatable) [default: this machine's GPU, else sm_90]
-    #[arg(long, value_name = "ARCH", value_delimiter = ',')]
-    arch: Vec<Gpu>,
+    /// The target, such as sm_90, sm_90a, 9.0 or H100 (repeatable) [default: this machine's GPU, else sm_90]
+    #[arg(long, value_name = "ARCH", value_delimiter = ',', value_parser = parse_target)]
+    arch: Vec<Arch>,
 
     /// Search this folder for headers (repeatable)
     #[arg(short = 'I', value_name = "DIR")]
@@ -85,7 +85,7 @@ pub(crate) struct Args {
     time_limit: u32,
 
     /// The output format
-    #[arg(long, value_enum, default_value = "text")]
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,
 
     #[command(flatten)]

@@ -137,8 +137,8 @@ fn apply_flags(args: &Args, unit: &mut Unit) {
     if !args.arch.is_empty() {
         job.archs.clear();
     }
-    for gpu in &args.arch {
-        job.archs.extend((!job.archs.contains(&gpu.arch)).then_some(gpu.arch));
+    for &arch in &args.arch {
+        job.archs.extend((!job.archs.contains(&arch)).then_some(arch));
     }
     let named = |extensions| args.output.as_ref().is_some_and(|path| has_extension(path, extensions));
     job.output = match unit.class {

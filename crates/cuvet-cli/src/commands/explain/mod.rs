@@ -26,7 +26,7 @@ pub(crate) struct Args {
     query: Vec<OsString>,
 
     /// How to print the answer
-    #[arg(long, value_enum, default_value = "text")]
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: PlainFormat,
 
     /// Accepted as by every command; `explain` has no findings to hide

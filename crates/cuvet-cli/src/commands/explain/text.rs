@@ -40,7 +40,9 @@ pub(super) fn nothing(out: &mut dyn Write, name: Option<&str>) -> io::Result<()>
         return writeln!(out, "For wrong results or a crash with no message, try `cuvet run -- PROGRAM`.");
     };
     writeln!(out, "`{}` is not recognised as a CUDA error, a function or a rule.", Printable(name))?;
-    let known = cuvet_explain::error_names().chain(cuvet_rules::catalogue().map(|rule| rule.name));
+    let known = cuvet_explain::error_names()
+        .chain(cuvet_explain::api::function_names())
+        .chain(cuvet_rules::catalogue().map(|rule| rule.name));
     let distance = |known: &str| strsim::levenshtein(&known.to_lowercase(), &name.to_lowercase());
     match known.map(|known| (distance(known), known)).min() {
         Some((distance, nearest)) if distance <= name.len() / 4 => writeln!(out, "Did you mean `{nearest}`?"),

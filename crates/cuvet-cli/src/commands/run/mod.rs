@@ -12,7 +12,8 @@ use crate::options::{Allow, Format};
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Args {
     /// How to write the findings; JSON and SARIF need --output
-    #[arg(long, value_enum, default_value = "text", requires_ifs = [("json", "output"), ("sarif", "output")])]
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(requires_ifs = [("json", "output"), ("sarif", "output")])]
     format: Format,
 
     /// Write the findings to this file, not to standard error. A rank of a parallel job adds its number to the name

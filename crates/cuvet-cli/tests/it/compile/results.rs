@@ -54,6 +54,17 @@ fn writes_a_file_for_each_architecture_and_remembers_it() {
 }
 
 #[test]
+fn a_target_keeps_its_suffix() {
+    let project = Project::new();
+    for (flag, target) in [("sm_90a", "sm_90a"), ("10.0f", "sm_100f"), ("H100", "sm_90")] {
+        project.write("a.cu", "__global__ void k() {}").compile(&["a.cu", "--arch", flag, "-o", "out.ptx"]);
+        assert!(
+            fs::read_to_string(project.path("out.ptx")).unwrap().contains(&format!(".target {target}\n"))
+        );
+    }
+}
+
+#[test]
 fn the_kept_command_runs_again() {
     let project = Project::new();
     project.write("a.py", "SourceModule('__global__ void k() {}')");
