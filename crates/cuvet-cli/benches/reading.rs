@@ -1,40 +1,20 @@
 //! `check` and `inspect` on PyTorch's `libtorch_cuda.so`, beside cuobjdump, cubloaty and the floors.
 
+mod measure;
+
+use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::process::Command;
+use std::time::Instant;
 
 use cuvet_testkit::{Toolkit, cached, succeed, wheel_member};
+use measure::measure;
 use rayon::prelude::*;
 
 const ROUNDS: usize = 3;
 
 /// Picks images by their architecture's number.
 type Wanted = fn(u16) -> bool;
-
-/// Seconds, and the most memory in MiB that was not a mapped file.
-fn measure(command: &mut Command) -> (f64, u64) {
-    let start = Instant::now();
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let status = format!("/proc/{}/status", child.id());
-    let sampler = thread::spawn(move || {
-        let sample = || {
-            fs::read_to_string(&status)
-                .ok()?
-                .split_once("RssAnon:")?
-                .1
-                .split_whitespace()
-                .next()?
-                .parse::<u64>()
-                .ok()
-        };
-        std::iter::from_fn(sample).inspect(|_| thread::sleep(Duration::from_millis(5))).max().unwrap_or(0)
-            / 1024
-    });
-    assert!(child.wait().unwrap().success(), "{command:?}");
-    (start.elapsed().as_secs_f64(), sampler.join().unwrap())
-}
 
 /// Maps the file and, on every core, touches each page or unpacks each image that `wanted` picks.
 fn floor(file: &Path, wanted: Option<Wanted>) -> f64 {

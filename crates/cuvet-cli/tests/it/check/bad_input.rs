@@ -2,16 +2,28 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use super::{check, judge};
 use crate::fixtures::{SAMPLE, data, fresh_and_stale_objects, link, zip};
 use crate::{Outcome, cuvet};
 
+/// The command, with far less memory and processor time than input past a limit would take.
+fn capped() -> Command {
+    if !cfg!(target_os = "linux") {
+        return cuvet();
+    }
+    let mut command = Command::new("sh");
+    command.args(["-c", "ulimit -d 131072 && ulimit -t 10 && exec \"$0\" \"$@\""]).arg(cuvet().get_program());
+    command.current_dir(cuvet_testkit::repository()).env("RAYON_NUM_THREADS", "2").env("NO_COLOR", "1");
+    command
+}
+
 /// Both commands refuse `path` with `cause`, and still read the sample beside it.
 #[track_caller]
 fn assert_refused(path: &Path, cause: &str) {
     for flags in [&["check", "--gpu", "A100"][..], &["inspect"], &["inspect", "--symbols"]] {
-        let outcome = Outcome::of(cuvet().args(flags).arg(path).arg(SAMPLE));
+        let outcome = Outcome::of(capped().args(flags).arg(path).arg(SAMPLE));
         let said = outcome.stdout.contains(&format!("cannot read {}", path.display()))
             && outcome.stdout.contains(cause);
         assert!(said && outcome.stdout.contains(SAMPLE), "{flags:?}: {}", outcome.stdout);
@@ -110,7 +122,7 @@ fn a_stored_member_is_read_and_verified() {
     let path = folder.path().join("stored.zip");
     let script =
         "import sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'w') as z: z.write(sys.argv[2], 'k')";
-    let mut python = std::process::Command::new("python3");
+    let mut python = Command::new("python3");
     cuvet_testkit::succeed(python.args(["-c", script]).arg(&path).arg(data("images/004.cubin")));
     assert_eq!(judge(&path, "--gpu H100"), "runs:");
     let mut bytes = fs::read(&path).unwrap();
@@ -125,7 +137,7 @@ fn fifos_and_link_loops_hang_nothing_and_links_count_once() {
     use std::os::unix::fs::symlink;
     let folder = tempfile::tempdir().unwrap();
     let at = |name| folder.path().join(name);
-    cuvet_testkit::succeed(std::process::Command::new("mkfifo").arg(at("fifo")));
+    cuvet_testkit::succeed(Command::new("mkfifo").arg(at("fifo")));
     fs::create_dir(at("lib")).unwrap();
     fs::copy(data("images/004.cubin"), at("lib/k.1")).unwrap();
     fs::write(at("__init__.py"), "").unwrap();
