@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use cuvet_image::{Arch, Suffix};
 use cuvet_rules::binary::{no_device_code, nothing_matches};
-use cuvet_rules::compat::Gpu;
+use cuvet_rules::compile::parse_target;
 
 use crate::options::{PlainFormat, Policy};
 use crate::{files, progress, render};
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     symbols: bool,
 
     /// Only images for this architecture, as in sm_90, 9.0 or H100; sm_90 includes sm_90a (repeatable)
-    #[arg(long, value_delimiter = ',', value_parser = architecture)]
+    #[arg(long, value_delimiter = ',', value_parser = parse_target)]
     arch: Vec<Arch>,
 
     /// Only this kernel or global, as in `ns::kernel`, `scale<float>` or `*gemm*`; implies --symbols
@@ -47,10 +47,6 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     policy: Policy,
-}
-
-fn architecture(text: &str) -> Result<Arch, String> {
-    text.parse().or_else(|_| text.parse::<Gpu>().map(|gpu| gpu.arch))
 }
 
 impl Args {

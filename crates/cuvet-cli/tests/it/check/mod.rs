@@ -278,12 +278,12 @@ fn the_best_of_a_wheels_alternative_builds_decides() {
 #[test]
 fn the_links_that_count_are_those_of_a_build_that_runs() {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["libbitsandbytes_cuda118", "libbitsandbytes_cuda130"] {
-        let build = cuvet_testkit::wheel_member("bitsandbytes==0.50.2", None, name);
-        fs::copy(build, folder.path().join(format!("{name}.so"))).unwrap();
-    }
-    let report = check(folder.path(), "--gpu H100 --driver 535").stdout;
-    assert!(report.contains(": runs") && !report.contains("libcudart.so.13"), "{report}");
+    let wheel = folder.path().join("builds.whl");
+    let [old, new] = ["libbitsandbytes_cuda118", "libbitsandbytes_cuda130"]
+        .map(|name| cuvet_testkit::wheel_member("bitsandbytes==0.50.2", None, name));
+    zip(&wheel, &[("ops_cuda118.so", &old), ("ops_cuda130.so", &new)]);
+    let report = check(&wheel, "--gpu H100 --driver 535").stdout;
+    assert!(report.contains("libcudart.so.11") && !report.contains("libcudart.so.13"), "{report}");
 }
 
 #[test]
