@@ -7,7 +7,8 @@ pub struct Printable<'a>(pub &'a str);
 
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        // With no early exit, this looks at many bytes at once.
+        if self.0.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte)) {
             return f.pad(self.0);
         }
         let mut escaped = String::new();

@@ -28,6 +28,14 @@ pub(crate) fn print_text(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
     finish(anstream::AutoStream::new(stdout, choice), write)
 }
 
+/// Like [`print_text`], for megabytes, from which removing the styles takes long. `write` is told whether to use any.
+pub(crate) fn print_long_text(write: impl FnOnce(&mut dyn Write, bool) -> io::Result<()>) -> io::Result<()> {
+    match anstream::AutoStream::choice(&io::stdout()) {
+        anstream::ColorChoice::Never => print_data(|out| write(out, false)),
+        _ => print_text(|out| write(out, true)),
+    }
+}
+
 /// Writes JSON or SARIF to standard output.
 pub(crate) fn print_data(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     finish(BufWriter::with_capacity(1 << 16, io::stdout().lock()), write)

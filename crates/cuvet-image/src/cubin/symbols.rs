@@ -1,7 +1,6 @@
 //! A cubin's symbol table, joined with the sections that describe each kernel.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use object::elf::{SHT_SYMTAB, SectionHeader64};
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex};
@@ -24,8 +23,8 @@ impl Cubin<'_> {
     pub(crate) fn symbols(&self) -> Result<Symbols, String> {
         let table = self.sections.symbols(LE, self.bytes, SHT_SYMTAB).map_err(damaged)?;
         let mut found = Symbols { toolkit: self.toolkit(), ..Symbols::default() };
-        let mut by_symbol = HashMap::new();
-        let mut by_code_section = HashMap::new();
+        let mut by_symbol = HashMap::default();
+        let mut by_code_section = HashMap::default();
         // Symbols may share the bytes of one long name; a real cubin's names fit in it.
         let mut room_for_names = self.bytes.len();
         for (index, symbol) in table.enumerate() {
@@ -37,7 +36,7 @@ impl Cubin<'_> {
             let Some(section) = table.symbol_section(LE, symbol, index).map_err(damaged)? else { continue };
             let name = table.symbol_name(LE, symbol).map_err(damaged)?;
             room_for_names = room_for_names.checked_sub(name.len()).ok_or("its symbols' names overlap")?;
-            let name = String::from_utf8_lossy(name).into_owned();
+            let name = encoding_rs::UTF_8.decode_without_bom_handling(name).0.into_owned();
             if is_kernel {
                 by_symbol.insert(index.0 as u32, found.kernels.len());
                 by_code_section.insert(section.0 as u32, found.kernels.len());

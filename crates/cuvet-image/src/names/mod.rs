@@ -66,8 +66,13 @@ impl Name {
     /// A signature is text, and exotic template arguments can mislead the split: believe the types only if
     /// there are as many as the image has parameters.
     pub fn params(&self) -> Option<Vec<Type>> {
+        Some(self.param_texts()?.map(Type::parse).collect())
+    }
+
+    /// [`Self::params`] as they are spelt.
+    pub fn param_texts(&self) -> Option<impl Iterator<Item = &str>> {
         let list = self.signature[self.name_end..].strip_prefix('(')?.strip_suffix(')')?;
-        self.typed.then(|| syntax::items(list).filter(|item| *item != "void").map(Type::parse).collect())
+        self.typed.then(|| syntax::items(list).filter(|item| *item != "void"))
     }
 }
 

@@ -50,8 +50,12 @@ impl<'a> Launch<'a> {
     /// A `grid` of blocks, each a `block` of threads, on the default stream.
     #[inline]
     pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
-        let [grid, block] = [grid.into(), block.into()].map(|sides| sides.0.map(u64::from));
-        Self { geometry: Geometry { grid, block, shared: 0 }, stream: None }
+        // An array's `map` is not always inlined, and then costs more than all of a launch's checks.
+        let wide = |Dim3([x, y, z])| [x.into(), y.into(), z.into()];
+        Self {
+            geometry: Geometry { grid: wide(grid.into()), block: wide(block.into()), shared: 0 },
+            stream: None,
+        }
     }
 
     /// As many blocks of `block` threads as give each of `elements` a thread.

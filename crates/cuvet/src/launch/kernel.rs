@@ -247,8 +247,8 @@ impl Function {
         if !self.limits.allows(&geometry) || geometry.shared > self.shared_limit.load(Relaxed) {
             self.check_geometry(&entered, &geometry)?;
         }
-        let [[gx, gy, gz], [bx, by, bz]] =
-            [geometry.grid, geometry.block].map(|sides| sides.map(|side| side as u32));
+        let narrow = |[x, y, z]: [u64; 3]| [x as u32, y as u32, z as u32];
+        let ([gx, gy, gz], [bx, by, bz]) = (narrow(geometry.grid), narrow(geometry.block));
         let (shared, stream) = (geometry.shared as u32, stream.map_or(CUstream::NULL, Stream::handle));
         // SAFETY: kernel and stream are alive in the current context, and the caller vouches for the rest.
         let result = unsafe {

@@ -123,7 +123,7 @@ fn kernel((named, kernel): &(Arc<Named>, Kernel)) -> KernelReport<'_> {
     let params = kernel.params.iter().enumerate().map(|(index, param)| ParamReport {
         offset: param.offset,
         size: param.size,
-        r#type: types.map(|types| types[index].as_str()),
+        r#type: types.as_ref().map(|types| types[index]),
     });
     KernelReport {
         symbol: &named.symbol,

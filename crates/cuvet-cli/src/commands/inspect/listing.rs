@@ -1,12 +1,13 @@
 //! `inspect --symbols` for people: each kernel and global once, with what differs between architectures.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use cuvet_image::{Arch, Kernel, Kind, Space};
 use cuvet_rules::phrase::{Printable, bytes, counted, listed};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::file::{File, ImageView};
@@ -22,26 +23,37 @@ struct Entry<'a, T> {
 }
 
 /// Returns whether there was anything to write. With `lookup`, each symbol is shown as the driver takes it.
-pub(super) fn write(out: &mut dyn Write, files: &[File], lookup: bool) -> io::Result<bool> {
+pub(super) fn write(out: &mut dyn Write, files: &[File], lookup: bool, styled: bool) -> io::Result<bool> {
+    let [bold, dim, yellow] = if styled { [BOLD, DIM, YELLOW] } else { Default::default() };
     let mut written = false;
     for file in files {
-        let kernels = entries(file, |image| {
-            image.symbols.iter().flat_map(|all| &all.kernels).map(|(named, kernel)| (named, kernel)).collect()
-        });
-        let globals = entries(file, |image| {
-            image
-                .symbols
-                .iter()
-                .flat_map(|all| &all.globals)
-                .map(|(named, size, space)| (named, (*size, *space)))
-                .collect()
-        });
+        let kernels = || {
+            entries(file, |image| {
+                image
+                    .symbols
+                    .iter()
+                    .flat_map(|all| &all.kernels)
+                    .map(|(named, kernel)| (named, kernel))
+                    .collect()
+            })
+        };
+        let globals = || {
+            entries(file, |image| {
+                image
+                    .symbols
+                    .iter()
+                    .flat_map(|all| &all.globals)
+                    .map(|(named, size, space)| (named, (*size, *space)))
+                    .collect()
+            })
+        };
+        let (kernels, globals) = rayon::join(kernels, globals);
         if file.modules.is_empty() || (lookup && kernels.is_empty() && globals.is_empty()) {
             continue;
         }
         let unlinked =
             if file.counted_modules().any(|module| module.relocatable) { ", relocatable" } else { "" };
-        let (gap, path) = (if written { "\n" } else { "" }, paint(BOLD, Printable(&file.path)));
+        let (gap, path) = (if written { "\n" } else { "" }, paint(bold, Printable(&file.path)));
         writeln!(
             out,
             "{gap}{path}: {} and {}{unlinked}",
@@ -51,14 +63,24 @@ pub(super) fn write(out: &mut dyn Write, files: &[File], lookup: bool) -> io::Re
         written = true;
 
         let readable = file.counted_images().filter(|image| matches!(image.kind, Kind::Cubin | Kind::Ptx));
-        let style = Style { lookup, generations: readable.map(|image| image.arch.major()).collect() };
-        for chunk in kernels.chunks(2048) {
-            let texts: Vec<String> = chunk.par_iter().map(|entry| style.kernel(entry)).collect();
-            texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
-        }
-        globals.iter().try_for_each(|entry| out.write_all(style.global(entry).as_bytes()))?;
+        let style = Style {
+            lookup,
+            bold,
+            dim,
+            yellow,
+            generations: readable.map(|image| image.arch.major()).collect(),
+        };
+        write_each(out, &kernels, |entry| style.kernel(entry))?;
+        write_each(out, &globals, |entry| style.global(entry))?;
     }
     Ok(written)
+}
+
+fn write_each<T: Sync>(out: &mut dyn Write, all: &[T], text: impl Fn(&T) -> String + Sync) -> io::Result<()> {
+    all.chunks(1024).try_for_each(|chunk| {
+        let texts: Vec<String> = chunk.par_iter().map(&text).collect();
+        texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))
+    })
 }
 
 fn entries<'a, T: Send>(
@@ -66,9 +88,9 @@ fn entries<'a, T: Send>(
     of: impl Fn(&'a ImageView) -> Vec<(&'a Arc<Named>, T)>,
 ) -> Vec<Entry<'a, T>> {
     let mut entries: Vec<Entry<'a, T>> = Vec::new();
-    let mut positions: HashMap<*const Named, usize> = HashMap::new();
+    let mut positions: HashMap<*const Named, usize> = HashMap::default();
     for module in file.counted_modules() {
-        let mut copies: HashMap<usize, usize> = HashMap::new();
+        let mut copies: HashMap<usize, usize> = HashMap::default();
         for image in &module.images {
             for (named, copy) in of(image) {
                 let position = *positions.entry(Arc::as_ptr(named)).or_insert(entries.len());
@@ -89,6 +111,9 @@ fn entries<'a, T: Send>(
 
 struct Style {
     lookup: bool,
+    bold: anstyle::Style,
+    dim: anstyle::Style,
+    yellow: anstyle::Style,
     /// The major architectures that the file has.
     generations: BTreeSet<u16>,
 }
@@ -96,17 +121,19 @@ struct Style {
 impl Style {
     fn heading<T>(&self, entry: &Entry<'_, T>, prefix: &str, function: &str) -> String {
         let Named { symbol, name, .. } = entry.named;
-        let mut text = format!("\n{prefix}{BOLD}{}{BOLD:#}\n", Printable(name.signature()));
+        let mut text = String::with_capacity(2 * name.signature().len() + symbol.len() + 512);
+        let (signature, bold) = (Printable(name.signature()), self.bold);
+        writeln!(text, "\n{prefix}{bold}{signature}{bold:#}").expect("a string takes any text");
         if self.lookup {
-            row(&mut text, "symbol", format_args!("\"{}\" for {function}", Printable(symbol)));
+            self.row(&mut text, "symbol", format_args!("\"{}\" for {function}", Printable(symbol)));
         } else if symbol != name.signature() {
-            row(&mut text, "symbol", Printable(symbol));
+            self.row(&mut text, "symbol", Printable(symbol));
         }
         let archs: BTreeSet<Arch> = entry.copies.iter().map(|(image, _)| image.arch).collect();
         if entry.missing_beside
             || archs.iter().map(|arch| arch.major()).collect::<BTreeSet<_>>() != self.generations
         {
-            row(&mut text, "only", paint(YELLOW, format!("for {}", listed(archs))));
+            self.row(&mut text, "only", paint(self.yellow, format!("for {}", listed(archs))));
         }
         text
     }
@@ -121,21 +148,27 @@ impl Style {
         }));
         for (layout, images) in &layouts {
             if layouts.len() > 1 {
-                row(&mut text, "layout", format_args!("on {images}"));
+                self.row(&mut text, "layout", format_args!("on {images}"));
             }
             let types = entry.named.types(layout.len());
             for (index, (offset, size)) in layout.iter().enumerate() {
-                let (unit, ty) =
-                    (if *size == 1 { "byte " } else { "bytes" }, types.map_or("", |types| &types[index]));
+                let (unit, ty) = (
+                    if *size == 1 { "byte " } else { "bytes" },
+                    types.as_ref().map_or("", |types| types[index]),
+                );
                 let described = format!("{size:>4} {unit} at {offset:<4} {}", Printable(ty));
-                row(&mut text, if index == 0 { "params" } else { "" }, described.trim_end());
+                self.row(&mut text, if index == 0 { "params" } else { "" }, described.trim_end());
             }
         }
         for (index, (resources, images)) in
             alike(entry.copies.iter().map(|(image, kernel)| (*image, resources(kernel)))).iter().enumerate()
         {
             let colon = if resources.is_empty() { "" } else { ": " };
-            row(&mut text, if index == 0 { "code" } else { "" }, format_args!("{images}{colon}{resources}"));
+            self.row(
+                &mut text,
+                if index == 0 { "code" } else { "" },
+                format_args!("{images}{colon}{resources}"),
+            );
         }
         text
     }
@@ -145,7 +178,7 @@ impl Style {
         let mut text = self.heading(entry, &format!("{} ", space.keyword()), "cuModuleGetGlobal");
         let sizes = alike(entry.copies.iter().map(|(image, (size, _))| (*image, *size)));
         for (size, images) in &sizes {
-            row(
+            self.row(
                 &mut text,
                 "size",
                 if sizes.len() == 1 { bytes(*size) } else { format!("{} on {images}", bytes(*size)) },
@@ -153,10 +186,10 @@ impl Style {
         }
         text
     }
-}
 
-fn row(text: &mut String, title: &str, value: impl std::fmt::Display) {
-    writeln!(text, "  {DIM}{title:6}{DIM:#}  {value}").expect("a string takes any text");
+    fn row(&self, text: &mut String, title: &str, value: impl std::fmt::Display) {
+        writeln!(text, "  {dim}{title:6}{dim:#}  {value}", dim = self.dim).expect("a string takes any text");
+    }
 }
 
 /// Each distinct value, with the images that have it, as in `sm_80, sm_86, PTX sm_90`.

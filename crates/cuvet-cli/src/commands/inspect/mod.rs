@@ -92,21 +92,27 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
 
     match args.format {
         PlainFormat::Json => render::print_data(|out| json::write(out, &files, &findings))?,
-        PlainFormat::Text => render::print_text(|out| {
-            let written = if args.lists_symbols() {
-                listing::write(out, &files, args.name.is_some())?
-            } else {
-                summary::write(out, &files)?
-            };
-            if let Some(line) = &extracted {
-                writeln!(out, "\n{line}")?;
+        PlainFormat::Text => {
+            let mut written = false;
+            if args.lists_symbols() {
+                render::print_long_text(|out, styled| {
+                    listing::write(out, &files, args.name.is_some(), styled).map(|any| written = any)
+                })?;
             }
-            if written {
-                render::text::write(out, &findings)
-            } else {
-                render::text::write_alone(out, &findings)
-            }
-        })?,
+            render::print_text(|out| {
+                written |= !args.lists_symbols() && summary::write(out, &files)?;
+                if let Some(line) = &extracted {
+                    writeln!(out, "\n{line}")?;
+                }
+                if written {
+                    render::text::write(out, &findings)
+                } else {
+                    render::text::write_alone(out, &findings)
+                }
+            })?;
+        }
     }
+    // The command ends here, and freeing every kernel's record one by one would only delay that.
+    std::mem::forget((files, names));
     Ok(args.policy.status(&findings))
 }

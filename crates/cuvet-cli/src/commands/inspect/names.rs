@@ -1,24 +1,23 @@
 //! C++ names, worked out once for each symbol however many images have it.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cuvet_image::names::{Name, Pattern, Query};
 use cuvet_rules::Finding;
 use cuvet_rules::binary::nothing_matches;
+use foldhash::HashMap;
 
 /// A symbol and what it says.
 pub(super) struct Named {
     pub(super) symbol: String,
     pub(super) name: Name,
-    types: Option<Vec<String>>,
     wanted: bool,
 }
 
 impl Named {
     /// The parameters' types, if the name gives as many as the image has.
-    pub(super) fn types(&self, count: usize) -> Option<&[String]> {
-        self.types.as_deref().filter(|types| types.len() == count)
+    pub(super) fn types(&self, count: usize) -> Option<Vec<&str>> {
+        self.name.param_texts().map(Vec::from_iter).filter(|types| types.len() == count)
     }
 }
 
@@ -42,9 +41,7 @@ impl Names {
         let named = slot.get_or_init(|| {
             let name = Name::of(&symbol);
             let wanted = self.pattern.as_ref().is_none_or(|pattern| pattern.matches(&symbol, &name));
-            let types =
-                name.params().filter(|_| wanted).map(|types| types.into_iter().map(|ty| ty.text).collect());
-            Arc::new(Named { symbol, name, types, wanted })
+            Arc::new(Named { symbol, name, wanted })
         });
         named.wanted.then(|| named.clone())
     }
