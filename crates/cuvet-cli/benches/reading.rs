@@ -76,4 +76,7 @@ fn main() {
             own / floor
         );
     }
+    let mut crowded = Command::new(env!("CARGO_BIN_EXE_cuvet"));
+    crowded.args(["inspect", "--symbols"]).arg(&library).env("RAYON_NUM_THREADS", "16");
+    println!("inspect --symbols on 16 threads: {} MiB", measure(&mut crowded).1);
 }
