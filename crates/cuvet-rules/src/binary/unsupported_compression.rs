@@ -1,6 +1,6 @@
 use super::report::{Failed, driver_name};
 use crate::Finding;
-use crate::compat::{Driver, Release, Target, least_cuda};
+use crate::compat::{Release, Target, least_cuda, too_new};
 
 crate::rule! {
     /// The code for this GPU is compressed in a way that the driver cannot read.
@@ -16,12 +16,9 @@ crate::rule! {
 pub(super) fn zstd(failed: &[Failed<'_>], target: &Target) -> Finding {
     // The code may be too new for this driver as well, and then unpacking it would not be enough.
     let needed = failed.iter().filter_map(|failed| least_cuda(failed.module, target.gpu.arch)).max();
-    let too_new = |driver: &&Driver| {
-        let ptx = driver.release().map(|release| release.ptx);
-        let mut images = failed.iter().filter_map(|failed| failed.chosen);
-        images.any(|image| image.cuda_major > Some(driver.cuda.major) || image.ptx_version > ptx)
-    };
-    let toolkit = target.driver.as_ref().filter(too_new).map(|driver| driver.cuda);
+    let chosen = || failed.iter().filter_map(|failed| failed.chosen);
+    let outdated =
+        target.driver.as_ref().filter(|driver| chosen().any(|image| too_new(image, driver).is_some()));
     UNSUPPORTED_COMPRESSION
         .finding(format!(
             "the code for {} is compressed with zstd, which {} cannot read",
@@ -30,8 +27,8 @@ pub(super) fn zstd(failed: &[Failed<'_>], target: &Target) -> Finding {
         ))
         .note("loading it gives error 200, \"device kernel image is invalid\"")
         .help(format!("install {}", Release::driver_phrase(needed.and_then(Release::at_least))))
-        .help(match toolkit {
-            Some(cuda) => format!("or rebuild with CUDA {cuda} or older"),
+        .help(match outdated {
+            Some(driver) => format!("or rebuild with CUDA {} or older", driver.cuda),
             None => "or rebuild with `--compress-mode=speed`".to_owned(),
         })
 }

@@ -161,20 +161,24 @@ fn same_family(arch: Arch, gpu: Arch) -> bool {
 
 fn load(module: &Module<'_>, image: &Image<'_>, driver: Option<&Driver>) -> Outcome {
     let Some(driver) = driver else { return Outcome::Loads };
-    let newest_ptx = driver.release().map(|release| release.ptx);
-    let failure = if driver_unpacks_zstd(module, image) && driver.cuda < ZSTD {
-        Failure::Zstd
-    } else if image.ptx_version.is_some() && image.ptx_version > newest_ptx {
-        Failure::PtxTooNew
-    } else if image.cuda_major.is_some_and(|major| major > driver.cuda.major) {
-        Failure::CubinTooNew
-    } else {
+    let lacks_zstd = driver_unpacks_zstd(module, image) && driver.cuda < ZSTD;
+    let Some(failure) = lacks_zstd.then_some(Failure::Zstd).or_else(|| too_new(image, driver)) else {
         return Outcome::Loads;
     };
     if driver.beyond_table {
         Outcome::Unknown("the code and the driver are both newer than cuvet's tables")
     } else {
         Outcome::Fails(failure)
+    }
+}
+
+/// How an image, once unpacked, is newer than the driver, if it is.
+pub(crate) fn too_new(image: &Image<'_>, driver: &Driver) -> Option<Failure> {
+    let newest_ptx = driver.release().map(|release| release.ptx);
+    if image.ptx_version.is_some() && image.ptx_version > newest_ptx {
+        Some(Failure::PtxTooNew)
+    } else {
+        image.cuda_major.is_some_and(|major| major > driver.cuda.major).then_some(Failure::CubinTooNew)
     }
 }
 

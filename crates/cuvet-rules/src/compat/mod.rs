@@ -11,8 +11,8 @@ use std::fmt;
 use cuvet_image::{Arch, Version};
 
 pub use architectures::{ARCHITECTURES, Architecture};
-pub(crate) use choice::least_cuda;
 pub use choice::{Failure, Fate, Outcome, choose};
+pub(crate) use choice::{least_cuda, too_new};
 pub use gpu::Gpu;
 pub use releases::{Driver, RELEASES, Release};
 pub use verdict::{Binary, Judgement, Verdict, build_family, may_have_kernels};
