@@ -83,7 +83,16 @@ pub(super) fn decide(files: &[File], question: &Question, target_index: usize) -
 
 /// The paths of the builds that another does better than, on every target.
 pub(super) fn outranked<'a>(files: &'a [File], decisions: &[Decision]) -> HashSet<&'a str> {
-    let everywhere = |index: &usize| decisions.iter().all(|decision| decision.outranked.contains(index));
+    on_every_target(files, decisions, |decision, index| decision.outranked.contains(&index))
+}
+
+/// The paths of the files, given by index, of which `holds` is true in every decision.
+fn on_every_target<'a>(
+    files: &'a [File],
+    decisions: &[Decision],
+    holds: fn(&Decision, usize) -> bool,
+) -> HashSet<&'a str> {
+    let everywhere = |index: &usize| decisions.iter().all(|decision| holds(decision, *index));
     (0..files.len()).filter(everywhere).map(|index| files[index].path.as_str()).collect()
 }
 
@@ -93,11 +102,7 @@ pub(super) fn without_builds_set_aside(
     files: &[File],
     decisions: &[Decision],
 ) -> Vec<Finding> {
-    let unused = files
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| decisions.iter().all(|decision| decision.set_aside[*index]));
-    let unused: HashSet<&str> = unused.map(|(_, file)| file.path.as_str()).collect();
+    let unused = on_every_target(files, decisions, |decision, index| decision.set_aside[index]);
     let is_unused = |place: &Location| place.file.as_deref().is_some_and(|path| unused.contains(path));
     findings.retain(|finding| finding.locations.is_empty() || !finding.locations.iter().all(is_unused));
     findings

@@ -10,7 +10,7 @@ use cuvet_rules::phrase::{Printable, bytes, counted, listed};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::file::{File, ImageView};
+use super::file::{File, ImageView, SymbolsView};
 use super::names::Named;
 use crate::render::{BOLD, DIM, YELLOW, paint};
 
@@ -27,27 +27,10 @@ pub(super) fn write(out: &mut dyn Write, files: &[File], lookup: bool, styled: b
     let [bold, dim, yellow] = if styled { [BOLD, DIM, YELLOW] } else { Default::default() };
     let mut written = false;
     for file in files {
-        let kernels = || {
-            entries(file, |image| {
-                image
-                    .symbols
-                    .iter()
-                    .flat_map(|all| &all.kernels)
-                    .map(|(named, kernel)| (named, kernel))
-                    .collect()
-            })
-        };
-        let globals = || {
-            entries(file, |image| {
-                image
-                    .symbols
-                    .iter()
-                    .flat_map(|all| &all.globals)
-                    .map(|(named, size, space)| (named, (*size, *space)))
-                    .collect()
-            })
-        };
-        let (kernels, globals) = rayon::join(kernels, globals);
+        let (kernels, globals) = rayon::join(
+            || entries(file, |all| all.kernels.iter().map(|(named, kernel)| (named, kernel))),
+            || entries(file, |all| all.globals.iter().map(|(named, size, space)| (named, (*size, *space)))),
+        );
         if file.modules.is_empty() || (lookup && kernels.is_empty() && globals.is_empty()) {
             continue;
         }
@@ -83,16 +66,16 @@ fn write_each<T: Sync>(out: &mut dyn Write, all: &[T], text: impl Fn(&T) -> Stri
     })
 }
 
-fn entries<'a, T: Send>(
+fn entries<'a, T: Send, I: Iterator<Item = (&'a Arc<Named>, T)>>(
     file: &'a File,
-    of: impl Fn(&'a ImageView) -> Vec<(&'a Arc<Named>, T)>,
+    of: impl Fn(&'a SymbolsView) -> I,
 ) -> Vec<Entry<'a, T>> {
     let mut entries: Vec<Entry<'a, T>> = Vec::new();
     let mut positions: HashMap<*const Named, usize> = HashMap::default();
     for module in file.counted_modules() {
         let mut copies: HashMap<usize, usize> = HashMap::default();
         for image in &module.images {
-            for (named, copy) in of(image) {
+            for (named, copy) in image.symbols.iter().flat_map(&of) {
                 let position = *positions.entry(Arc::as_ptr(named)).or_insert(entries.len());
                 if position == entries.len() {
                     entries.push(Entry { named, copies: Vec::new(), missing_beside: false });

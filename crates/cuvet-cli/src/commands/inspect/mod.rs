@@ -98,9 +98,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<u8> {
                 render::print_long_text(|out, styled| {
                     listing::write(out, &files, args.name.is_some(), styled).map(|any| written = any)
                 })?;
+            } else {
+                render::print_text(|out| summary::write(out, &files).map(|any| written = any))?;
             }
             render::print_text(|out| {
-                written |= !args.lists_symbols() && summary::write(out, &files)?;
                 if let Some(line) = &extracted {
                     writeln!(out, "\n{line}")?;
                 }
