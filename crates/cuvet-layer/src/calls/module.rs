@@ -86,7 +86,7 @@ pub(super) fn find_kernel(call: &mut Call, kind: Kind) {
 /// A library's kernel or module, as it is in the current context.
 pub(super) fn derive(call: &mut Call, kind: Kind) {
     let found = call.forward();
-    // cuBLAS asks again before each launch.
+    // Libraries ask for the same function at every step.
     if found && call.process.objects.live(call.output(0), kind).is_some() {
         return;
     }
